@@ -11,6 +11,8 @@ from trust.hard_cases import CASES, arguments_of, few_replicates
 from trust.long_run import QUANTILES, long_run
 
 import fastme
+from fastme.sampling.mode import Normal
+from fastme.sampling.proposal import Pilot, tune
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -19,6 +21,17 @@ def test_the_answer_is_the_references_and_nothing_warns(case):
     assert found.warnings == []
     assert found.errors < hard.MOST_ERRORS
     assert found.effective_size > 400
+
+
+def test_a_tail_that_only_the_second_pilot_finds_is_still_sampled():
+    """A first pilot that missed the tail looks trustworthy, and its draws would cut it off."""
+    target = np.random.default_rng(0).standard_normal((2, 1024))
+    plain, spiked = np.zeros(1024), np.where(target[0] > 2.5, 5.0, 0.0)
+    log_weights = iter([0.6 * target[0].clip(-1, 1), spiked, plain, plain])
+    pilot = tune(
+        Normal(np.zeros(2), np.eye(2)), lambda q, _: Pilot(q, target, next(log_weights)), False
+    )
+    assert pilot.log_weights is plain
 
 
 def test_the_stored_long_runs_are_what_the_reference_gives_now():

@@ -9,7 +9,7 @@ BLOCKS = 128  # a chain is reduced to about this many means
 ESS_PER_CHAIN = 100
 MAX_R_HAT = 1.02
 MAX_DIVERGENT = 0.005
-MOST_LENGTHENING = 8
+MOST_LENGTHENING = 8  # in all, over however many repeats
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def lengthening(draws: np.ndarray) -> int:
     least = max(float(np.nan_to_num(state.ess).min()), 1)
     if least >= 1.5 * state.wanted and not state.is_poor.any():
         return 1
-    return int(np.clip(np.ceil(3 * state.wanted / least), 2, MOST_LENGTHENING))
+    return max(int(np.ceil(3 * state.wanted / least)), 2)
 
 
 def problems(

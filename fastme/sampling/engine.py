@@ -105,10 +105,10 @@ class _Run:
             found = self.chains("nuts", partial(run_nuts, normal=mode, target=target))
             if found.divergent <= RETRY_DIVERGENT:
                 break
-        times = convergence.lengthening(self.points) if may_lengthen and wanted == "auto" else 1
-        if times > 1:
-            self.settings = replace(self.settings, thin=self.settings.thin * times)
-            return self.chains("nuts", partial(run_nuts, normal=mode, target=target))
+        room = convergence.MOST_LENGTHENING if may_lengthen and wanted == "auto" else 1
+        while room > 1 and (times := min(convergence.lengthening(self.points), room)) > 1:
+            self.settings, room = replace(self.settings, thin=found.thin * times), room // times
+            found = self.chains("nuts", partial(run_nuts, normal=mode, target=target))
         return found
 
     def scout(self) -> Normal:

@@ -77,7 +77,9 @@ def tune(normal: Normal, draw: Callable[[Proposal, int], Pilot], thorough: bool)
             break
         last, pilot = pilot, draw(_refit(pilot, with_tail=not is_easy), 1 if is_easy else 2)
         if last.is_trusted and not pilot.is_trusted:
-            return last
+            if is_easy:
+                return last
+            continue  # it found a tail that the last one missed, so the last can't be trusted
         if last.proposal.tail is not None and pilot.efficiency < last.efficiency + 0.05:
             break
     return pilot
