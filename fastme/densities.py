@@ -11,6 +11,7 @@ from fastme._core.density import Density
 from fastme.backend.checks import real_array
 from fastme.exceptions import InputError, warn
 from fastme.fitting import order_components
+from fastme.guards import guarded
 from fastme.model.builder import build_model
 from fastme.model.design import read_design
 from fastme.model.errors import ErrorDesign
@@ -21,6 +22,7 @@ from fastme.sampling.posterior import apply_in_place, density_of, start_of
 from fastme.sampling.settings import whole_number
 
 
+@guarded
 def log_density(
     formula: str,
     data: Any,

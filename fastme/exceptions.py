@@ -40,5 +40,7 @@ def suggest(name: object, choices: Iterable[object]) -> str:
     folded = {str(choice).lower(): choice for choice in choices}
     if near := get_close_matches(str(name).lower(), folded, n=1):
         return f"Did you mean {folded[near[0]]!r}?"
+    if not folded:
+        return "There is none to choose from."
     shown = ", ".join(repr(choice) for choice in list(folded.values())[:12])
     return f"Choose from {shown}{', ...' if len(folded) > 12 else ''}."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastme.exceptions import ConvergenceWarning, warn
+from fastme.guards import guarded
 from fastme.model.builder import build_model
 from fastme.model.design import Design, read_design
 from fastme.model.errors import ErrorDesign
@@ -23,6 +24,7 @@ from fastme.sampling.settings import Seed, Settings, whole_number
 POINTS_KEPT = 16_000  # for prediction and leave-one-out, which gain nothing from more
 
 
+@guarded
 def fit(
     formula: str,
     data: Any,

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import fastme
 from fastme.exceptions import InputError, suggest
+from fastme.guards import guarded
 from fastme.model.vectors import number
 from fastme.sampling.settings import Seed, generators, whole_number
 
@@ -66,6 +67,7 @@ class Simulation:
         return fastme.fit(data=self.data, **model | options)
 
 
+@guarded
 def reliability_ratio(
     n: int = 50,
     *,
@@ -111,6 +113,7 @@ def reliability_ratio(
     return Simulation(data, truth, errors, "y ~ x", "gaussian", pd.DataFrame({"x": x}))
 
 
+@guarded
 def contaminated(
     n: int = 1000, d: float = 0.5, *, error_correlation: float = 0.7, seed: Seed = None
 ) -> Simulation:
@@ -172,6 +175,7 @@ def contaminated(
     )
 
 
+@guarded
 def replicates(
     n: int = 1000,
     *,
@@ -224,6 +228,7 @@ def replicates(
     return replace(exact, data=data, errors={"x": fastme.Replicates(*columns)})
 
 
+@guarded
 def error_bars(
     n: int = 500,
     *,

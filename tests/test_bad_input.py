@@ -97,7 +97,7 @@ MANY = [f"v{j}" for j in range(40)]
         ("y ~ 10:x", "the number 10"),
         ("y ~ x + offset(z)", "offset="),
         ("y ~ x + factor(g)", "C(...)"),
-        ("y ~ x + spline(z)", "'spline' is not defined"),
+        ("y ~ x + spline(z)", "no spline()"),
         ("y ~ x + np.log(z)", "'np.log(z)' is nan at row 1"),
         ("np.log(b) ~ x", "'np.log(b)' is -inf"),
         ("y ~ x + C(g, levels=['a', 'b'])", "leaves out 'c'"),

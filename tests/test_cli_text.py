@@ -1,12 +1,20 @@
-"""A file as people save it gives the clean file's table, or a message that names the cause."""
+"""A text file as people save it gives the clean file's table, or a message that names the cause."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from fastme import InputError
-from fastme.cli.reading import Source, read_table
+from fastme import DataWarning, InputError
+from fastme.cli.files.reading import read_table
+from fastme.cli.files.source import Source
 
 CLEAN = (
     "y,x,w,group,note\n1,0.5,1200.25,a,p\n0,-1.25,,None,q\n1,2.125,3400.5,café,r\n0,3.5,15,a,s\n"
@@ -22,6 +30,13 @@ EXPECTED = pd.DataFrame(
 WANTED = list(EXPECTED)
 HEADER, BODY = CLEAN.split("\n", 1)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+ALIGNED = CLEAN.replace(",,", ",NA,").replace(",", "   ")
+NAMED = "name," + CLEAN.replace("\n", "\nN{},", 4).format(1, 2, 3, 4)
+# As R's write.table writes it, with a column that is all NA in the place of the notes.
+FROM_R = (
+    '"y" "x" "w" "group" "note"\n"1" 1 0.5 1200.25 "a" NA\n"2" 0 -1.25 NA "None" NA\n'
+    '"3" 1 2.125 3400.5 "café" NA\n"4" 0 3.5 15 "a" NA\n'
+)
 
 
 @pytest.fixture
@@ -35,6 +50,7 @@ def read(tmp_path):
 
 
 def assert_clean(table):
+    table = table.astype({"group": object})
     assert_frame_equal(table.reset_index(drop=True), EXPECTED, check_dtype=False, check_exact=True)
     assert all(table[name].dtype.kind in "if" for name in "yxw")
 
@@ -63,6 +79,38 @@ SAME = {
     "split accent": CLEAN.replace("é", "e\u0301"),
     "R's gap": CLEAN.replace(",,", ",NA,"),
     "Stata's gap": CLEAN.replace(",,", ",.,"),
+    "tabs among the spaces": ALIGNED.replace("   ", "\t", 7).replace("   a", " \t a"),
+    "tabs only in the header": ALIGNED.replace("   ", "\t", 4),
+    "tabs doubled to align": "y\tx\t\tw\tgroup\n1\t0.5\t\t1200.25\ta\n0\t-1.25\tNA\t\tNone\n"
+    "1\t2.125\t3400.5\t\tcafé\n0\t3.5\t\t15\ta\n",
+    "spaces end the rows": ALIGNED.replace("\n", " \n").replace("note ", "note"),
+    "title with the names": "# x y group w data\n" + ALIGNED,
+    "title with the names, and # header": "# x against y w group\n# " + ALIGNED,
+    "longer title, and # header": "# x y w group survey 2024\n#" + ALIGNED,
+    "bare title with the names": "x against y w group\n" + ALIGNED,
+    "note with the names": "# " + ALIGNED.replace("\n", "\n# group w x y are SI\n", 1),
+    "# header twice": "# " + ALIGNED.replace("q\n", "q\n# y x w group note\n"),
+    "comments": CLEAN.replace("\n", '\n# the 5" lens, "new\n'),
+    "comments among spaces": ALIGNED.replace("\n", "\n  # one two three four\n#\n"),
+    "remarks after rows": ALIGNED.replace("p\n", "p # checked twice\n").replace("r\n", "r #?\n"),
+    "# starts every name": NAMED.replace("\nN", "\n#") + "# the end\n",
+    "#N/A for a name": NAMED.replace("N2", "#N/A"),
+    "# in quotes": NAMED.replace("N2", '"#2"'),
+    "# starts a line in quotes": CLEAN.replace(",q", ',"q\n#2 of 2"').replace(",r", ',"r"'),
+    "a name like a summary's": NAMED.replace("N4", "SD"),
+    "a level like a summary's": CLEAN.replace(",q", ",mean").replace(",s", ",mean"),
+    "write.table": FROM_R,
+    "write.table, full": FROM_R.replace(" NA\n", ' "a note"\n'),
+    "write.table, na=''": FROM_R.replace("NA", ""),
+    "write.table, na='', tabs": FROM_R.replace("NA", "").replace(" ", "\t"),
+    "write.table, na='', commas": FROM_R.replace("NA", "").replace(" ", ","),
+    "write.table, named rows": FROM_R.replace('\n"', '\n"Car '),
+    "write.table, no row names": FROM_R.replace("NA", "")
+    .translate({10: "\n@"})
+    .replace('@"1" ', "")
+    .replace('@"2" ', "")
+    .replace('@"3" ', "")
+    .replace('@"4" ', "")[:-1],
 }
 
 
@@ -100,6 +148,19 @@ REFUSED = {
         r"Columns 2 .* and 5 .* match 'x'",
     ),
     "misspelt": ("Title\n" + CLEAN.replace("group", "gruop"), "no column 'group'.*mean 'gruop'"),
+    "a limit": (CLEAN.replace("2.125", "<100"), "Row 4 .* '<100'. A limit .*--less-than"),
+    "a limit in words": (CLEAN.replace("2.125", "<LOD"), "Row 4 .* '<LOD'. A limit"),
+    "mostly commented out": (NAMED.replace("\nN", "\n#N", 3), "Most rows start with #"),
+    "short among # names": (NAMED.replace("\nN", "\n#").replace("2.125,", ""), "Row 4 has 5"),
+    "two headers": ("# x y w group note\n# " + ALIGNED, "Rows 1 and 2 could each be the header"),
+    "bad row above a repeated header": (CLEAN.replace("0.5,", "") + CLEAN, "Row 2 has 4 cells"),
+    "row names without quotes": (FROM_R.replace('"', ""), "start the header with a name"),
+    "row names or a spare cell": (FROM_R.replace('"', "").replace("NA\n", "\n"), "Row 2 has 6"),
+    "remark that opens a quote": (ALIGNED.replace("p\n", 'p # "new\n'), "Row 2 has 7 cells"),
+    "remark on a short row": (ALIGNED.replace("0.5", "").replace("p\n", "1 #\n"), "Row 2 has"),
+    "state or summary": (NAMED.replace("N4", "SD") + "Total,2,5,4615,,", "Row 5 is called 'SD'"),
+    "unnamed sums": (NAMED + "Summe,2,4.875,4615.75,,", "Row 6 holds the sum"),
+    "unnamed means": (CLEAN + "0.5,1.219,1538.6,,", "Row 6 holds the mean"),
     "header only": (HEADER, "no rows"),
     "empty": ("", "empty"),
     "not UTF-8": (CLEAN.encode("cp1252"), "--encoding cp1252"),
@@ -154,54 +215,69 @@ def test_numbers_are_read_csvs_to_the_last_bit(read, tmp_path):
     assert table["x"].tolist() == pd.read_csv(tmp_path / "data.csv")["x"].tolist()
 
 
-WRITERS = {
-    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
-    "dta": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
-    "parquet": lambda frame, path: frame.set_index(frame.columns[0]).to_parquet(path),
+SKIPPED = {
+    "commented out": (NAMED.replace("\nN3", "\n#N9,1,5,90,a,p\nN3"), "row 4, commented out"),
+    "commented number": (CLEAN + "#1,5,90,a,p\n#0,5,90,a,p", "row 6 and 1 more, commented"),
+    "among spaces": (
+        NAMED.replace(",,", ",NA,").replace(",", " ") + "#N99 1 5.0 90.0 a p\n",
+        "row 6, commented out",
+    ),
+    "total": (NAMED + "Total,2,4.875,4615.75,,\n", r"row 6 \('Total'\), as a summary"),
+    "several, after a gap": (
+        NAMED + "\nMean:,0.5,1.2,1539,,\nSD,0.6,2,1718,,\n\n",
+        r"row 7 \('Mean:'\), row 8 \('SD'\)",
+    ),
+    "in a column that is used": (CLEAN + "TOTAL (n=4),4.9,4616,,\n", "row 6"),
+    "in the last column": (CLEAN + "0.5,1.2,1539,a,average\n", "row 6"),
 }
 
 
-@pytest.mark.parametrize("suffix", WRITERS)
-def test_other_formats(tmp_path, read, suffix):
-    path = tmp_path / f"data.{suffix}"
-    WRITERS[suffix](EXPECTED.rename(columns=str.upper).iloc[:, ::-1], path)
-    assert_clean(read_table(Source(path), WANTED))
+@pytest.mark.parametrize(("text", "message"), SKIPPED.values(), ids=SKIPPED)
+def test_rows_that_are_no_observations_are_skipped_and_named(read, text, message):
+    with pytest.warns(DataWarning, match=message):
+        assert_clean(read(text))
 
-    WRITERS[suffix](EXPECTED.assign(x=["0.5", "1", "two", "3"]), path)
-    with pytest.raises(InputError, match=f"Row {3 + (suffix == 'xlsx')} of column 'x' holds 'two'"):
-        read_table(Source(path), WANTED)
+
+def test_a_limit_is_not_called_a_gap(read):
+    with pytest.raises(InputError) as caught:
+        read(CLEAN.replace("2.125", "<100"))
+    assert "--missing" not in str(caught.value)
+
+
+def zipped(content, names=("folder/data.csv", "__MACOSX/folder/._data.csv")):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zip": zipped}.items(),
+)
+def test_compressed_text(read, suffix, pack):
+    assert_clean(read(pack(GERMAN.encode()), name=f"data.csv.{suffix}"))
     with pytest.raises(InputError, match="damaged"):
-        read(path.read_bytes()[:200], name=path.name)
+        read(pack(CLEAN.encode())[:-20], name=f"data.csv.{suffix}")
 
 
-def test_the_sheet_with_the_columns_is_found(tmp_path):
-    path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as book:
-        pd.DataFrame({"y": ["is the outcome"]}).to_excel(book, sheet_name="notes")
-        EXPECTED.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
-    table = read_table(Source(path), WANTED)
-    assert_clean(table)
-    assert table.index.tolist() == [4, 5, 6, 7]
-    with pytest.raises(InputError, match="--sheet"):
-        read_table(Source(path), ["y"])
-    assert read_table(Source(path, sheet="data"), ["y"])["y"].tolist() == [1, 0, 1, 0]
+def test_an_archive_of_several_files_is_refused(read):
+    with pytest.raises(InputError, match="holds 2 files"):
+        read(zipped(CLEAN, ["a.csv", "b.csv"]), name="data.zip")
 
 
-@pytest.mark.parametrize("cell", ["#DIV/0!", pd.Timestamp("2024-03-01"), True])
-def test_a_spoilt_workbook_cell_is_not_taken_for_a_gap_or_a_number(tmp_path, cell):
-    EXPECTED.assign(x=[0.5, cell, 2.0, 3.0]).to_excel(tmp_path / "book.xlsx", index=False)
-    with pytest.raises(InputError, match="Row 3 of column 'x'"):
-        read_table(Source(tmp_path / "book.xlsx"), WANTED)
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert_clean(read_table(Source(Path("-")), WANTED))
 
 
-def test_stata_labels(tmp_path):
-    path = tmp_path / "data.dta"
-    labels = {"dose": {1: "low", 2: "high"}, "age": {99: "refused"}}
-    frame = pd.DataFrame({"dose": [2, 1, 2, 1], "age": [31, 99, 45, 52]})
-    frame.to_stata(path, write_index=False, value_labels=labels)
-    assert list(read_table(Source(path), ["dose"])["dose"].cat.categories) == ["low", "high"]
-    with pytest.raises(InputError, match="Row 2 of column 'age' holds 'refused'"):
-        read_table(Source(path), ["age"])
-    age = read_table(Source(path, missing=["refused"]), ["age"])["age"]
-    np.testing.assert_array_equal(age, [31, np.nan, 45, 52])
-    assert age.dtype == float
+def test_an_unknown_format_is_not_blamed_on_its_encoding(read):
+    with pytest.raises(InputError, match=r"nor named as a format .* Save it as CSV"):
+        read(bytes(range(255, 0, -1)), name="data.xls")
+
+
+def test_a_fault_of_our_own_is_not_called_damage(read, monkeypatch):
+    monkeypatch.setattr("fastme.cli.files.header._key", lambda name: int(name))
+    with pytest.raises(ValueError, match="invalid literal") as caught:
+        read(CLEAN)
+    assert not isinstance(caught.value, InputError)

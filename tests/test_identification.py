@@ -126,7 +126,7 @@ NOISE = np.random.default_rng(1).normal(size=ROWS)
             "average each visit first",
         ),
         (READINGS, "y ~ x", {"x2": 7.5 * DATA["x2"]}, "Check their units"),
-        (READINGS, "y ~ x", {"x2": DATA["x2"].fillna(-99)}, "a code such as 0 or -99"),
+        (READINGS, "y ~ x", {"x2": DATA["x2"].fillna(-20)}, "a code such as 0 or -99"),
         (READINGS, "y ~ x", {"x2": 2 - DATA["x2"]}, "hardly go together"),
         ({"y": Known(sd=5)}, "y ~ x", {}, "intervals are too wide"),
         (

@@ -266,7 +266,7 @@ def labelled(no, yes, column="flag"):
         ],
         (pd.Categorical(labelled("control", "case")), "case"),
         (pd.Categorical(labelled("right", "left"), ["right", "left"]), "left"),
-        (pd.Categorical(labelled("dead", "alive"), ["dead", "alive"], ordered=True), "alive"),
+        (pd.Categorical(labelled("alive", "dead"), ["dead", "alive"], ordered=True), "dead"),
     ],
 )  # fmt: skip
 def test_the_event_is_the_one_expected_and_is_named(values, event):

@@ -1,5 +1,6 @@
 """A user's function, as the `Density` that the samplers see."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -66,7 +67,10 @@ cdef class CompiledCallback(Callback):
 
     def __init__(self, function, Py_ssize_t dimension):
         super().__init__(function, dimension)
-        found = SIGNATURE.fullmatch(re.sub(r"\bconst\b|\s", "", function.signature))
+        signature = re.sub(r"\bconst\b|\s", "", function.signature)
+        if ctypes.c_long is ctypes.c_int:  # as on Windows, where SciPy then calls an int a long
+            signature = signature.replace("(long,", "(int,")
+        found = SIGNATURE.fullmatch(signature)
         if not found:
             raise InputError(
                 f"log_density has the signature {function.signature!r}. It must be 'double (int, "

@@ -14,7 +14,8 @@ from fastme._core.truncated_normal cimport truncated_normals
 from fastme._core.truncated_normal import fill
 from fastme.backend.checks import require
 from fastme.exceptions import InputError
-from fastme.sampling.settings import check_seed, physical_memory, whole_number
+from fastme.guards import check_memory
+from fastme.sampling.settings import check_seed, whole_number
 
 include "arrays.pxi"
 
@@ -118,11 +119,8 @@ cdef tuple broadcast_shape(tuple parameters, size):
 
 cdef cnp.ndarray empty(tuple shape):
     count = math.prod(shape)
-    if count > FEW and 8 * count > physical_memory() / 2:
-        raise InputError(
-            f"Draws of shape {shape} need {8 * count / 1e9:,.1f} GB, more than half of this "
-            f"machine's {physical_memory() / 1e9:.1f} GB. Draw them in parts, from one Generator."
-        )
+    if count > FEW:
+        check_memory(count, f"Draws of shape {shape}", "Draw them in parts, from one Generator.")
     return np.empty(shape)
 
 

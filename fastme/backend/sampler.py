@@ -14,6 +14,7 @@ from fastme._core.density import Density
 from fastme.backend.callbacks import CompiledCallback, PythonCallback
 from fastme.backend.checks import real_array, require
 from fastme.exceptions import ConvergenceWarning, InputError, warn
+from fastme.guards import guarded
 from fastme.sampling import convergence, engine
 from fastme.sampling.settings import Seed, Settings
 
@@ -28,6 +29,7 @@ class Samples(NamedTuple):
     record: dict[str, Any]
 
 
+@guarded
 def sample(
     log_density: Callable[[np.ndarray], Any] | LowLevelCallable,
     start: ArrayLike,

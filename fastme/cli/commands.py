@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import fastme
 from fastme.cli import writing
+from fastme.cli.files.reading import read_table
+from fastme.cli.files.source import Source
 from fastme.cli.model import errors_from, family_from, priors_from, unquote
-from fastme.cli.reading import Source, read_table
+from fastme.guards import guarded
 from fastme.model.errors import Replicates, read_errors
 from fastme.model.formula import formula_variables, parse
 from fastme.results.report import Report, Table, figures
@@ -29,6 +31,7 @@ _PASSED_ON = (
 )
 
 
+@guarded
 def fit_file(args: Namespace) -> str:
     """`fastme fit`."""
     level = 0.95 if args.level is None else args.level
@@ -42,7 +45,10 @@ def fit_file(args: Namespace) -> str:
         "priors": priors_from(args),
         "offset": args.offset and unquote(args.offset),
     }
-    source = Source(args.file, args.sheet, args.encoding, args.decimal, args.missing)
+    codes = [unquote(name) for name in args.codes]
+    source = Source(
+        args.file, args.format, args.sheet, args.encoding, args.decimal, args.missing, codes
+    )
     data = read_table(source, _columns(args.formula, model), parse(args.formula).declared_factors)
     options = {name: value for name in _PASSED_ON if (value := getattr(args, name)) is not None}
     fit = fastme.fit(args.formula, data, **model, **options)
@@ -64,7 +70,7 @@ def fit_file(args: Namespace) -> str:
 def _columns(formula: str, model: dict[str, Any]) -> list[str]:
     """The columns that the file must have. A variable with replicates has none of its own."""
     parsed = parse(formula)
-    errors = read_errors(model["errors"], parsed.covariates, parsed.outcome_column)
+    errors = read_errors(model["errors"], parsed)
     unrecorded = {names[0] for names, design in errors.items() if isinstance(design, Replicates)}
     names = [name for name in formula_variables(formula) if name not in unrecorded]
     for part in (*errors.values(), model["family"]):

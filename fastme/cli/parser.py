@@ -18,6 +18,24 @@ FAMILIES = {
     "cox": ("Cox", ("event", "entry")),
 }
 
+# Each format, and the endings of its files' names. Any other name is taken for text.
+FORMATS = {
+    "xlsx": (".xlsx", ".xlsm"),
+    "dta": (".dta",),
+    "sav": (".sav", ".zsav"),
+    "xpt": (".xpt",),
+    "sas7bdat": (".sas7bdat",),
+    "rds": (".rds",),
+    "parquet": (".parquet", ".pq"),
+    "feather": (".feather", ".arrow"),
+    "fits": (".fits", ".fit", ".fts"),
+    "votable": (".vot", ".votable", ".xml"),
+    "ipac": (".ipac", ".tbl"),
+    "mrt": (".mrt", "_mrt.txt"),
+    "ecsv": (".ecsv",),
+    "text": (".csv", ".tsv", ".tab", ".txt", ".dat"),
+}
+
 EXAMPLES = """\
 examples:
   fastme demo
@@ -59,7 +77,10 @@ def build_parser() -> argparse.ArgumentParser:
         prog="fastme fit",
     )
     fit.add_argument(
-        "file", type=Path, metavar="FILE", help="delimited text, .xlsx, .dta or .parquet"
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a table in any --format, compressed or not; - for standard input",
     )
     fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + z"')
     for add_flags in (_add_errors, _add_model, _add_sampler, _add_reading, _add_output):
@@ -149,8 +170,14 @@ def _add_sampler(parser: argparse.ArgumentParser) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add("--sheet", metavar="NAME", help="of a workbook (default: the one with the columns)")
-    add("--encoding", default="utf-8-sig", metavar="NAME", help="of a text file (default UTF-8)")
+    formats = f"{', '.join(FORMATS)} (default: by the file's name)"
+    add("--format", choices=FORMATS, metavar="NAME", help=formats)
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="of several sheets or tables (default: that with the columns)",
+    )
+    add("--encoding", metavar="NAME", help="of the text (default UTF-8, or what the file states)")
     add("--decimal", choices=("point", "comma"), help="the decimal mark, if the file is ambiguous")
     add(
         "--missing",
@@ -158,6 +185,13 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="CELL",
         help="one more way that the file marks a missing value, as --missing=-999",
+    )
+    add(
+        "--codes",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="read a column that has value labels as the numbers under them",
     )
 
 

@@ -4,6 +4,7 @@ Formulaic evaluates a call as Python, where `a.b` is an attribute, `lambda` is a
 column named `C` hides the function. Such names reach it as aliases, and come back as they were.
 """
 
+import builtins
 import keyword
 import re
 import unicodedata
@@ -15,6 +16,7 @@ _OPERATORS = ("and", "or", "not", "in", "is", "if", "else", "for", "True", "Fals
 _TYPES = ("int", "float", "str", "bool")
 BUILT_IN = frozenset({"np", "contr", *_CONTRASTS, *_TYPES})  # unless aliased, these aren't columns
 _TAKEN = frozenset({*keyword.kwlist, *TRANSFORMS, *BUILT_IN, "sqrt", "abs"})
+FUNCTIONS = frozenset({*TRANSFORMS, "sqrt", *dir(builtins)})
 _ACCESSOR = re.compile(r"\.(str|cat|values)\b.*")  # of a pandas Series
 _ALIAS = re.compile(r"_0x((?:[0-9a-f]{2})+)_")
 _TOKEN = re.compile(

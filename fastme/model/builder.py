@@ -67,7 +67,7 @@ class _Builder:
         recorded = [as_recorded(design, column) for column in self.z]
         roughs = [rough_exposure(design, latent, recorded) for latent in latents]
         self.rough = rough_outcome(design, roughs)
-        self.warnings = check_design(design, recorded)
+        self.warnings = check_design(design, recorded, [rough.filled for rough in roughs])
         check_residual(design, self.rough)
 
         self.table = table = Parameters(priors, design.columns.names)
@@ -357,12 +357,10 @@ def _floor(design: Design, rough: RoughExposure, z: list[np.ndarray]) -> float:
 
 
 def _known_error(design: Design, latent: Latent) -> float:
-    """The mean stated variance over the rows with a reading, on the inner scale."""
-    variance = design.measurement.covariance(latent.name)
-    return (
-        float((variance[~np.isnan(latent.readings[0])] if variance.ndim else variance).mean())
-        / latent.scale**2
-    )
+    """The median stated variance of the readings that have one, on the inner scale."""
+    variance = np.broadcast_to(design.measurement.covariance(latent.name), design.rows)
+    stated = variance[(variance > 0) & ~np.isnan(latent.readings[0])]
+    return float(np.median(stated)) / latent.scale**2 if len(stated) else 0.0
 
 
 def _rough_error(design: Design, latent: Latent) -> float:

@@ -11,6 +11,7 @@ from fastme.model.design import Design
 from fastme.model.errors import Known, Reliability, Replicates, Validation
 from fastme.model.evidence import CLEAR, VERY_CLEAR, WITHIN_ERROR, deviate
 from fastme.model.families import Gaussian
+from fastme.model.limit_checks import check_limits
 from fastme.model.linear import independent, regress, triangular_factor
 from fastme.model.measurement import Latent
 from fastme.model.record_checks import check_record
@@ -21,9 +22,16 @@ from fastme.model.table import name_rows
 CHECK_UNITS = "Check its units, and that it isn't a variance given as an sd or the other way round."
 
 
-def check_design(design: Design, z: list[np.ndarray]) -> list[str]:
-    """Raise, or return the warnings. `z` has the exact columns as recorded."""
-    warnings: list[str] = []
+def check_design(design: Design, z: list[np.ndarray], readings: list[np.ndarray]) -> list[str]:
+    """Raise, or return the warnings. `z` has the exact columns as recorded.
+
+    `readings` has each latent's mean reading, with its gaps filled in.
+    """
+    warnings = list(design.warnings)
+    if isinstance(family := design.family, Gaussian) and design.y.censoring is not None:
+        flags = {1: family.less_than, -1: family.greater_than}
+        named = {side: flag for side, flag in flags.items() if flag}
+        warnings += check_limits(design.y.values, design.y.censoring, named, [*z, *readings])
     for latent in design.measurement.classical:
         warnings += _check_coverage(latent, z)
         if isinstance(latent.design, Replicates):

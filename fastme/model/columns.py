@@ -23,6 +23,7 @@ from fastme.model.evaluation import (
 )
 from fastme.model.formula import Formula, check_width
 from fastme.model.measurement import Binary, Latent, Measurement
+from fastme.model.row_wise import RowWise
 from fastme.model.table import Column, Table, distinct
 
 MANY_ROWS = 100_000
@@ -43,6 +44,7 @@ class Columns:
     levels: Mapping[str, pd.Index] = field(default_factory=dict)  # of each factor
     splitters: tuple[Pair, ...] = ()  # slopes that step between the levels of a factor
     split_by: Mapping[str, np.ndarray] = field(default_factory=dict)  # those factors' values
+    row_wise: RowWise | None = None
 
     def at(self, latents: list[np.ndarray]) -> np.ndarray:
         """The columns at the given inner values of the latents."""
@@ -82,6 +84,7 @@ def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
     pairs = [(j, k) for j in terms for k, x in enumerate(latents) if x.name in uses[j]]
     for j in sorted(terms.keys() - {j for j, _ in pairs}):
         check_finite(f"The term {names[j]!r}", first[j], table)
+    row_wise = RowWise.of(formula, spec, exact | measured | recorded, first)
 
     versions = _versions(formula, exact, binary, rows)
     if binary or any(names[j] != latents[k].name for j, k in pairs):
@@ -98,19 +101,14 @@ def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
         gc.collect(1)  # formulaic leaves copies of columns in reference cycles
     intercept = next((j for j, term in terms.items() if term.degree == 0), None)
     levels = {n: c.categories for n, c in exact.items() if isinstance(c, pd.Categorical)}
-    columns = Columns(names, intercept, base, slopes, spec, levels)
+    columns = Columns(names, intercept, base, slopes, spec, levels, row_wise=row_wise)
     return _with_splitters(columns, uses, versions, len(measurement.classical))
 
 
 def expand_new(formula: Formula, table: Table, measurement: Measurement, like: Columns) -> Columns:
     """Evaluate the fitted formula on new rows."""
-    for expression, factor in formula.factors.items():
-        if factor.pools_rows and factor in formula.factors_in(formula.right):
-            raise InputError(
-                f"The term {restore(expression)!r} depends on the other rows, so it would mean "
-                "something else on new ones. Fit again with center(...) or scale(...), or with "
-                "that term as a column."
-            )
+    assert like.row_wise is not None
+    like.row_wise.check()
     exact = {
         name: _with_levels(table, name, like.levels[name])
         if name in like.levels

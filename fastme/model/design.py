@@ -22,6 +22,7 @@ from fastme.model.families import Family, Outcome, read_family
 from fastme.model.families.base import Observed
 from fastme.model.formula import Formula, parse
 from fastme.model.measurement import Measurement, read_measurement, stand_in_columns
+from fastme.model.missing_codes import check_missing_codes
 from fastme.model.table import Column, Table, distinct
 
 
@@ -40,6 +41,8 @@ class Design:
     offset: np.ndarray | None = None
     dropped: str = ""  # which rows were left out, in words
     exposure_columns: dict[str, np.ndarray] = field(default_factory=dict)  # the family's
+    units: dict[str, Any] = field(default_factory=dict)  # Astropy's, of columns and variables
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def rows(self) -> int:
@@ -63,12 +66,14 @@ def read_design(
     parsed, chosen, table = parse(formula), read_family(family), Table(data)
     if offset is not None and not isinstance(offset, str):
         raise InputError("offset takes the name of a column. Add it to the data first.")
-    designs = read_errors(errors, parsed.covariates, parsed.outcome_column)
+    designs = read_errors(errors, parsed)
     _check_noisy(parsed, chosen, designs, offset)
     _check_roles(parsed, designs, offset)
 
     table, dropped = _drop_gaps(table, needed_columns(parsed, chosen, designs, offset))
     designs = {key: d for key, d in designs.items() if not _is_exact(key, d, table)}
+    readings = {names[0]: reading_columns(names, d)[0] for names, d in designs.items()}
+    warnings = list(check_missing_codes(table, _measured_columns(parsed, designs)))
     measurement = read_measurement(
         designs, table, parsed.outcome_column, chosen.needs_error_bar(table)
     )
@@ -102,6 +107,8 @@ def read_design(
         offset=offsets,
         dropped=dropped,
         exposure_columns={name: table.numbers(name).copy() for name in related},
+        units=table.units | {name: table.unit(first) for name, first in readings.items()},
+        warnings=warnings,
     )
 
 
@@ -141,6 +148,13 @@ def without_errors(design: Design) -> Design:
     )
 
 
+def _measured_columns(formula: Formula, errors: Errors) -> list[str]:
+    """The columns whose numbers are the outcome, a covariate or a reading of one."""
+    readings = [column for names, d in errors.items() for column in reading_columns(names, d)]
+    others = [*formula.variables_in(formula.left), *complete_columns(formula, errors, None)]
+    return [c for c in dict.fromkeys(others + readings) if c not in formula.declared_factors]
+
+
 def _scaling(measurement: Measurement) -> list[tuple[str, float, float]]:
     return [(x.name, x.centre, x.scale) for x in measurement.latents]
 
@@ -157,14 +171,8 @@ def _check_noisy(formula: Formula, family: Family, errors: Errors, offset: str |
         raise InputError(
             f"The offset {offset!r} must be exact. Remove it from errors, or from offset."
         )
-    for name in formula.variables_in(formula.left):
-        if name in noisy and not formula.outcome_column:
-            raise InputError(
-                f"The outcome {formula.outcome!r} is computed from {name!r}, so it would share "
-                f"that variable's error. Leave {name!r} out of the left side."
-            )
-        if name == offset == formula.outcome_column:
-            raise InputError(f"The outcome {name!r} is also the offset. Name another column.")
+    if offset and offset == formula.outcome_column:
+        raise InputError(f"The outcome {offset!r} is also the offset. Name another column.")
 
 
 def _check_roles(formula: Formula, errors: Errors, offset: str | None) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeGuard
 
-from fastme.exceptions import InputError, suggest
+from fastme.exceptions import InputError
+from fastme.model.formula import Formula
 from fastme.model.priors import is_distribution
 
 MAX_READINGS = 64
@@ -168,8 +169,8 @@ class Berkson(ErrorDesign):
 class Misclassified(ErrorDesign):
     """A two-valued covariate that is sometimes wrong.
 
-    The positive level is the higher number, True, the label that plainly means yes ("exposed",
-    "smoker"), or the later level of an ordered categorical.
+    The positive level is the label that plainly means yes ("exposed", "smoker", True); failing
+    that, the later level of an ordered categorical, or the higher number.
 
     Parameters
     ----------
@@ -226,8 +227,8 @@ class Misclassified(ErrorDesign):
 Errors = dict[tuple[str, ...], ErrorDesign]
 
 
-def read_errors(errors: object, covariates: Sequence[str], outcome: str | None) -> Errors:
-    """Check `errors=` against the formula. `outcome` is the left side, if that is a column."""
+def read_errors(errors: object, formula: Formula) -> Errors:
+    """Check `errors=` against the formula."""
     if errors is None:
         return {}
     if not isinstance(errors, Mapping):
@@ -238,7 +239,7 @@ def read_errors(errors: object, covariates: Sequence[str], outcome: str | None) 
         names = key if isinstance(key, tuple) and key else (key,)
         _check_design(key, names, design)
         for name in names:
-            _check_variable(name, design, covariates, outcome)
+            _check_variable(name, design, formula)
             if name in seen:
                 raise InputError(f"errors describes {name!r} twice. Keep one entry.")
             seen.add(name)
@@ -269,15 +270,9 @@ def _check_design(key: object, names: tuple[str, ...], design: object) -> None:
         raise InputError(f"Only Known takes several variables. Give each of {key} its own entry.")
 
 
-def _check_variable(
-    name: str, design: ErrorDesign, covariates: Sequence[str], outcome: str | None
-) -> None:
-    choices = [*covariates, outcome] if outcome else covariates
-    if name not in choices:
-        raise InputError(
-            f"errors has {name!r}, which is neither a covariate in the formula nor its "
-            f"untransformed outcome. {suggest(name, choices)}"
-        )
+def _check_variable(name: str, design: ErrorDesign, formula: Formula) -> None:
+    formula.check_can_be_noisy(name)
+    outcome = formula.outcome_column
     if name == outcome and not isinstance(design, Known):
         raise InputError(
             f"The outcome {name!r} can have only a Known error. An error of one unknown size "

@@ -123,6 +123,12 @@ def _as_factor(values: np.ndarray) -> pd.Categorical:
 def _refuse_spoilt_numbers(name: str, column: pd.Categorical, table: Table) -> None:
     """One stray cell turns numbers into text, which formulaic would take for a factor."""
     levels = column.categories
+    if levels.dtype.kind in "iuf" and column.ordered and len(levels) > MOST_NUMBERED_LEVELS:
+        raise InputError(
+            f"{name!r} is an ordered categorical of {len(levels):,} numbers, as pandas.read_stata "
+            "makes of a number with a label on a missing code. Convert it with astype(float); if "
+            f"it is meant as a factor, write C({name})."
+        )
     if levels.dtype.kind in "biuf" or not any(map(str.isdigit, "".join(map(str, levels)))):
         return
     is_number = are_numerals(levels)

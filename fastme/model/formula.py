@@ -9,28 +9,39 @@ from functools import lru_cache
 from typing import Any
 
 import formulaic
+import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos import tokenize
 
-from fastme.exceptions import InputError
-from fastme.model.aliases import BUILT_IN, restore, with_aliases
+from fastme.exceptions import InputError, suggest
+from fastme.model.aliases import BUILT_IN, FUNCTIONS, restore, with_aliases
 
 MAX_COLUMNS = 500
 MOST_PRODUCTS = 20_000  # that formulaic is asked to form; it then drops the repeats
 
+_FEW_GROUPS = "If the groups are few, add them as a factor, C(group)."
 _FOREIGN = {
     "offset": "Name the offset's column in offset= instead.",
     "factor": "Write C(...) for a factor.",
     "as.factor": "Write C(...) for a factor.",
     "Surv": 'Put the time on the left, and write family=fastme.Cox(event="column").',
     "cbind": 'Put the successes on the left, and write family=fastme.Logistic(trials="column").',
-    "me": "Write the variable's name alone, and describe its error in errors=.",
+    **dict.fromkeys(("me", "mi"), "Write the variable alone, and describe its error in errors=."),
+    "strata": "There is one baseline hazard: fit each stratum apart, or add the factor as C(...).",
+    **dict.fromkeys(("cluster", "frailty"), f"Rows are taken as independent. {_FEW_GROUPS}"),
+    **dict.fromkeys(("s", "ns", "rcs", "pspline"), "For an exact covariate, write cr(z, df=4)."),
+    "ifelse": "Write np.where(condition, a, b).",
+    "relevel": 'Write C(group, Treatment("level")).',
 }
-# Functions whose value on one row depends on the others, and which keep no record of them.
-_POOLING = frozenset(
-    {"mean", "median", "average", "std", "var", "min", "max", "sum", "quantile", "percentile"}
-    | {"rank", "cumsum", "diff", "shift", "lag"}
-)
+# What brms writes after a bar on the left side.
+_ADDITIONS = {
+    "weights": 'Weights aren\'t supported. If they are 1 / variance, give the sds in errors={"y": '
+    'fastme.Known(sd="column")}; if they count identical rows, repeat the rows.',
+    **dict.fromkeys(("se", "mi"), 'Write errors={"y": fastme.Known(sd="column")}.'),
+    "trials": 'Write family=fastme.Logistic(trials="column").',
+    "cens": 'Write family=fastme.Gaussian(less_than="column"), or fastme.Cox(event="column").',
+    "rate": "Put its log in a column, and name that in offset=.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,10 @@ class Factor:
     variables: tuple[str, ...] = ()
     is_column: bool = False  # a bare name
     is_declared: bool = False  # C(name, ...)
-    pools_rows: bool = False  # as z - z.mean() does
+
+    @property
+    def is_computed(self) -> bool:
+        return bool(self.variables) and not (self.is_column or self.is_declared)
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,27 @@ class Formula:
         factors = self.factors.values()
         declared = {factor.variables[0] for factor in factors if factor.is_declared}
         return declared.difference(*(f.variables for f in factors if not f.is_declared))
+
+    def check_can_be_noisy(self, name: str) -> None:
+        """Refuse to give an error to anything but a covariate or an untransformed outcome."""
+        left = self.variables_in(self.left)
+        if name in left and not self.outcome_column:
+            remedy = "Compute the outcome and its error bar as columns first, and name those."
+            if len(left) > 1:
+                remedy = (
+                    f"Leave {name!r} out of the left side, and put it on the right; to hold its "
+                    f"slope at 1, add priors={{{name!r}: scipy.stats.norm(1, 1e-4)}}."
+                )
+            raise InputError(
+                f"The outcome {self.outcome!r} is computed from {name!r}, so it would share that "
+                f"variable's error. {remedy}"
+            )
+        choices = [*self.covariates, *filter(None, [self.outcome_column])]
+        if name not in choices:
+            raise InputError(
+                f"The formula has no variable {name!r} that could have an error. "
+                f"{suggest(name, choices)}"
+            )
 
     def factors_in(self, terms: Iterable[Any]) -> list[Factor]:
         return [self.factors[factor.expr] for term in terms for factor in term.factors]
@@ -132,6 +167,7 @@ def _parse(text: str) -> Formula:
 def _read(text: str) -> Formula:
     aliased = with_aliases(text)
     outline = _outline(aliased)
+    _check_bars(aliased, outline)
     _check_outline(outline)
     _check_expansion(outline)
     parsed = formulaic.Formula(aliased)
@@ -148,13 +184,22 @@ def _outline(aliased: str) -> str:
     return " ".join("term" if token.kind.value == "python" else token.token for token in tokens)
 
 
+def _check_bars(aliased: str, outline: str) -> None:
+    left, _, right = outline.rpartition("~")
+    if "|" in left:
+        addition = re.search(r"\|\s*(?:resp_)?(\w*)", aliased)
+        remedy = _ADDITIONS.get(addition[1] if addition else "", "Leave the outcome alone there.")
+        raise InputError(f"The left side of a formula here takes nothing after a bar. {remedy}")
+    if re.search(r"\([^()]*\|", right):
+        raise InputError(f"Random effects, such as (1|group), aren't supported. {_FEW_GROUPS}")
+    if "|" in right:
+        raise InputError(
+            f"A formula here has no part after a bar, for instruments or groups. {_FEW_GROUPS}"
+        )
+
+
 def _check_outline(outline: str) -> None:
     """Formulaic would ignore some of these, and misread others."""
-    if "|" in outline:
-        raise InputError(
-            "Random effects, such as (1|group), aren't supported. If the groups are few, add "
-            "them as a factor, C(group)."
-        )
     if "." in outline.split():
         raise InputError("A dot for all other columns isn't supported. Name each covariate.")
     if power := re.search(r"(?:\( (\w+) \)|(\w+)) (?:\*\*|\^) (\d+)", outline):
@@ -197,17 +242,20 @@ def _read_factor(factor: Any) -> Factor:
     root = ast.parse(factor.expr.strip(), mode="eval").body
     nodes = list(ast.walk(root))
     functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-    called = [restore(ast.unparse(function)) for function in functions]
-    for function in _FOREIGN.keys() & called:
-        raise InputError(f"A formula here has no {function}(). {_FOREIGN[function]}")
+    for function in functions:
+        _check_function(restore(ast.unparse(function)), isinstance(function, ast.Name))
     if any(isinstance(node, ast.BitXor) for node in nodes):
         raise InputError(f"In {restore(factor.expr)}, ^ isn't a power. Write ** instead.")
     names = [_column_name(node) for node in nodes if node not in functions]
-    return Factor(
-        tuple(dict.fromkeys(filter(None, names))),
-        is_declared=_is_declaration(root),
-        pools_rows=any(name.rpartition(".")[2].removeprefix("nan") in _POOLING for name in called),
-    )
+    return Factor(tuple(dict.fromkeys(filter(None, names))), is_declared=_is_declaration(root))
+
+
+def _check_function(name: str, is_bare: bool) -> None:
+    if name in _FOREIGN:
+        raise InputError(f"A formula here has no {name}(). {_FOREIGN[name]}")
+    if is_bare and name not in FUNCTIONS:
+        remedy = f"Write np.{name}()." if hasattr(np, name) else "Compute the term as a column."
+        raise InputError(f"A formula here has no {name}(). {remedy}")
 
 
 def _is_declaration(node: ast.AST) -> bool:

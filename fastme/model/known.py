@@ -10,6 +10,7 @@ import pandas as pd
 from fastme.exceptions import InputError
 from fastme.model.errors import Known
 from fastme.model.table import LARGEST, Table
+from fastme.model.units import bare, unit_of
 
 # From a pair of variables, in either order, to the covariance of their errors: an array with a
 # value for each row, or a 0-d one for all.
@@ -45,7 +46,8 @@ def read_variance(name: str, kind: str, size: Any, table: Table, needed: np.ndar
     what = f"The error {kind} of {name!r}"
     if isinstance(size, str):
         what += f" (column {size!r})"
-    values = _complete(table.per_row(size, what), needed, table, what, LARGEST)
+    values = table.per_row(size, what, of=[name] * (1 if kind == "sd" else 2))
+    values = _complete(values, needed, table, what, LARGEST)
     if (wrong := (values < 0) & needed).any():
         where = f" at {table.where(wrong)}" if values.ndim else ""
         raise InputError(f"{what} is negative{where}. Give its size, or 0 for an exact value.")
@@ -57,7 +59,7 @@ def _one_each(names: tuple[str, ...], kind: str, sizes: Any) -> Sequence[Any]:
     if len(names) == 1:
         return sizes if isinstance(sizes, tuple) and len(sizes) == 1 else [sizes]
     if isinstance(sizes, np.ndarray) and sizes.shape == (len(names),):
-        return sizes.tolist()
+        return list(sizes)
     if not (isinstance(sizes, tuple | list) and len(sizes) == len(names)):
         raise InputError(f"For {names}, {kind}= must be a tuple with an entry for each.")
     return sizes
@@ -97,7 +99,7 @@ def _from_matrix(names: tuple[str, ...], cov: Any, table: Table) -> Covariances:
     if isinstance(cov, pd.DataFrame) and set(cov.columns) == set(cov.index) == set(names):
         cov = cov.loc[list(names), list(names)]
     try:
-        matrix = np.asarray(cov, dtype=float)
+        matrix: np.ndarray = np.ma.asarray(bare(cov), dtype=float).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers.") from error
     if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (q, q):
@@ -107,8 +109,11 @@ def _from_matrix(names: tuple[str, ...], cov: Any, table: Table) -> Covariances:
     if not _is_symmetric(matrix):
         raise InputError(f"{what} isn't symmetric. Fill in both of its triangles.")
     entries = (matrix + matrix.swapaxes(-1, -2)) / 2  # so a gap in either triangle shows
+    entries = entries << unit if (unit := unit_of(cov)) is not None else entries
     return {
-        frozenset([names[j], names[k]]): table.per_row(entries[..., j, k], what)
+        frozenset([names[j], names[k]]): table.per_row(
+            entries[..., j, k], what, (names[j], names[k])
+        )
         for j in range(q)
         for k in range(j + 1)
     }

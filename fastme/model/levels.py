@@ -8,53 +8,82 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.model.table import Column
+from fastme.exceptions import InputError
+from fastme.model.table import Column, Table
 
 MOST_LISTED = 6  # enough to show in a message that there are more than two
 
 # The alphabet would put "control" after "case", and "no" after "Yes".
 _YES = re.compile(
-    r"y|yes|t|true|1|\+|pos|positive|present|cases?|event|dead|death|died|deceased|disease|"
-    r"diseased|sick|ill|abnormal|malignant|affected|infected|exposed|treated|smoker|ever|high"
+    r"y|yes\b.*|true|\+|pos|positive|present|cases?|event|dead|death|died|deceased|disease|"
+    r"diseased|sick|ill|abnormal|malignant|affected|infected|exposed|treated|smoker|ever|high|"
+    r"ja|oui|s[ií]|sim"
 )
 _NO = re.compile(
-    r"n|no|f|false|0|-|neg|negative|absent|none|controls?|ctrl|placebo|censored|alive|living|"
-    r"survived|healthy|well|normal|benign|never|low"
+    r"n|(no|not|non|never|without)\b.*|false|-|neg|negative|absent|none|controls?|ctrl|placebo|"
+    r"censored|alive|living|survived|healthy|well|normal|benign|low|nein|nee|nej|não"
 )
 _NEGATION = re.compile(r"no|not|non|never|un|without")
+_PAIRS = ({"0", "1"}, {"f", "t"})  # plain only together: F is also female, and 1 comes before 2
+_CODE = re.compile(r"^[(\[]?\d+[)\].:= ]+(?=[^\W\d])")  # as in Stata's "1. Yes"
 
 
 def two_levels(columns: Iterable[Column]) -> list[Any]:
-    """The levels of what should be a two-valued variable, with the event, or "yes", last."""
+    """The levels of what should be a two-valued variable, with the event, or "yes", last.
+
+    A plain label decides; then the order of an ordered categorical; then the higher number.
+    """
     found: dict[Any, None] = {}
-    is_ordered = False
+    has_order = False
     for column in columns:
         found.update(dict.fromkeys(_some_levels(column)))
-        is_ordered |= isinstance(column, pd.Categorical) and column.ordered
+        has_order |= is_ordered(column)
     levels = list(found)
-    is_numeric = all(isinstance(level, Real) for level in levels)
-    if is_numeric and not is_ordered:
-        return sorted(levels)
-    if len(levels) == 2 and not is_ordered and yes_level(levels) == levels[0]:
-        return levels[::-1]
-    return levels
+    if (yes := plain_yes(levels)) is not None:
+        return sorted(levels, key=lambda level: level == yes)
+    return sorted(levels) if are_numbers(levels) and not has_order else levels
 
 
-def yes_level(levels: Sequence[Any]) -> Any:
+def plain_yes(levels: Sequence[Any]) -> Any:
     """The one of two levels that plainly means yes, or None if neither does."""
-    if all(isinstance(level, Real) for level in levels):
-        return max(levels)
-    first, second = (_plain(level) for level in levels)
-    if _negates(first, second) or _negates(second, first):
-        return levels[1] if _negates(first, second) else levels[0]
-    if _leaning(first) == _leaning(second):
+    if len(levels) != 2:
         return None
-    return levels[1] if _leaning(second) > _leaning(first) else levels[0]
+    first, second = labels = [_words(level) for level in levels]
+    if set(labels) in _PAIRS:
+        return levels[second > first]
+    lean = _negates(first, second) - _negates(second, first) or _leaning(second) - _leaning(first)
+    return levels[lean > 0] if lean else None
+
+
+def read_flag(table: Table, name: str, role: str) -> tuple[np.ndarray, Any]:
+    """1 where a column says yes and 0 where it says no, and its yes. Nothing else is guessed."""
+    column = table.column(name)
+    levels, remedy = two_levels([column]), f"Code it as 1 for {role} and 0 otherwise."
+    if are_numbers(levels):
+        flags, yes = table.numbers(name), 1
+    elif (yes := plain_yes(levels)) is not None:
+        flags = as_indicator(column, yes)
+    else:
+        listed = ", ".join(map(repr, levels))
+        raise InputError(f"Can't tell which of {listed} in {name!r} marks {role}. {remedy}")
+    if (wrong := (flags != 0) & (flags != 1)).any():
+        raise InputError(
+            f"Column {name!r} is {flags[wrong][0]:g} at {table.where(wrong)}. {remedy}"
+        )
+    return flags, yes
 
 
 def as_indicator(column: Column, level: Any) -> np.ndarray:
     """1 at `level`, 0 at any other, and NaN where the column is missing."""
     return np.where(pd.isna(column), np.nan, np.asarray(column == level))
+
+
+def are_numbers(levels: Iterable[Any]) -> bool:
+    return all(isinstance(level, Real) for level in levels)
+
+
+def is_ordered(column: Column) -> bool:
+    return isinstance(column, pd.Categorical) and column.ordered
 
 
 def _some_levels(column: Column) -> list[Any]:
@@ -65,12 +94,14 @@ def _some_levels(column: Column) -> list[Any]:
     return [int(value) if value.is_integer() else value for value in values]
 
 
-def _plain(level: object) -> str:
-    """In lower case, with nothing between the words."""
-    return re.sub(r"(?<=\w)[-_ .]+(?=\w)", "", str(level).strip().lower())
+def _words(level: object) -> str:
+    """In lower case, with single spaces between them."""
+    label = f"{level:g}" if isinstance(level, Real) else _CODE.sub("", str(level).strip().lower())
+    return re.sub(r"(?<=\w)[-_ .]+(?=\w)", " ", label)
 
 
 def _negates(label: str, other: str) -> bool:
+    label, other = label.replace(" ", ""), other.replace(" ", "")
     return label.endswith(other) and bool(_NEGATION.fullmatch(label.removesuffix(other)))
 
 

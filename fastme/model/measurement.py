@@ -18,7 +18,7 @@ from fastme.model.errors import (
     reading_columns,
 )
 from fastme.model.known import Covariances, read_known, read_variance
-from fastme.model.levels import as_indicator, two_levels, yes_level
+from fastme.model.levels import are_numbers, as_indicator, is_ordered, plain_yes, two_levels
 from fastme.model.table import Column, Table, distinct
 
 NO_ERROR = np.zeros(())
@@ -165,7 +165,7 @@ def _read_classical(name: str, design: ErrorDesign, table: Table) -> Latent:
     first = table.column(columns[0])
     if isinstance(first, pd.Categorical) and len(first.categories) == 2:
         raise _two_valued(name)
-    readings = np.stack([table.numbers(column) for column in columns])
+    readings = np.stack([table.numbers(column, like=columns[0]) for column in columns])
     proxy = table.numbers(design.proxy).copy() if isinstance(design, Validation) else None
     return Latent(name, design, readings, proxy)
 
@@ -240,9 +240,7 @@ def _check_positive_level(
     """A wrong guess would swap the stated sensitivity and specificity."""
     if design.sensitivity == design.specificity:
         return
-    yes = yes_level(levels)
-    is_ordered = isinstance(column, pd.Categorical) and column.ordered
-    if not (is_ordered if yes is None else yes == levels[1]):
+    if plain_yes(levels) is None and not (are_numbers(levels) or is_ordered(column)):
         raise InputError(
             f"It isn't clear whether {levels[0]!r} or {levels[1]!r} is the positive level of "
             f"{name!r}, to which the sensitivity refers. Code it as 1 for positive and 0 otherwise."

@@ -22,6 +22,7 @@ from fastme.model.errors import (
 from fastme.model.levels import as_indicator, two_levels
 from fastme.model.measurement import Binary, Measurement, read_measurement
 from fastme.model.table import Column, Table
+from fastme.model.units import is_astropy
 
 QUESTION = (
     'given="true" if the new rows hold true values, as for a fitted curve, or given="measured" if '
@@ -55,7 +56,7 @@ def read_new_rows(fitted: Design, data: Any, given: object, errors: object = Non
     if given is None and fitted.errors:
         raise InputError(f"The fit allows for errors, so say which is meant: {QUESTION}.")
 
-    table = _NewTable(data)
+    table = _NewTable(data, fitted.units)
     if not len(table):
         raise InputError("There are no new rows. Check how they were read or filtered.")
     designs = {} if given == "true" else _errors_of_new_rows(fitted, errors)
@@ -77,19 +78,19 @@ def read_new_rows(fitted: Design, data: Any, given: object, errors: object = Non
         labels=table.labels,
         offset=table.numbers(fitted.offset_name) if fitted.offset_name else None,
     )
-    return NewRows(design, fitted.family.read_context(table), not designs)
+    return NewRows(design, fitted.family.read_context(table, fitted.y), not designs)
 
 
 class _NewTable(Table):
     """One row may come as a Series, and in a dict a single value stands for a whole column."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, units: Mapping[str, Any]) -> None:
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         elif isinstance(data, Mapping):
             size = next((len(values) for values in data.values() if np.ndim(values)), 1)
-            data = {k: v if np.ndim(v) else [v] * size for k, v in data.items()}
-        super().__init__(data)
+            data = {k: v if np.ndim(v) else _repeated(v, size) for k, v in data.items()}
+        super().__init__(data, units)
         self.optional: set[str] = set()  # if absent, these are missing on every row
 
     def require(self, names: Iterable[str]) -> None:
@@ -103,6 +104,10 @@ class _NewTable(Table):
         if name in self.optional and name not in self.names:
             return np.full(len(self), np.nan)
         return super()._read(name)
+
+
+def _repeated(value: Any, size: int) -> Any:
+    return np.broadcast_to(value, size, subok=True) if is_astropy(value) else [value] * size
 
 
 def _true(fitted: Design, table: _NewTable) -> Measurement:
@@ -153,7 +158,7 @@ def _outcome_columns(design: Known, position: int, table: Table) -> set[str]:
 
 def _errors_of_new_rows(fitted: Design, given: object) -> Errors:
     """The fit's `errors=`, with the known sizes that the caller has replaced."""
-    replaced = read_errors(given, fitted.formula.covariates, fitted.formula.outcome_column)
+    replaced = read_errors(given, fitted.formula)
     for names, design in replaced.items():
         if type(design) is not type(fitted.errors.get(names)) or not isinstance(
             design, Known | Berkson

@@ -7,7 +7,14 @@ import numpy as np
 from fastme.exceptions import InputError
 from fastme.model.design import Design
 from fastme.model.families.base import RoughFit
-from fastme.model.linear import independent, partial_norms, regress, tolerance, triangular_factor
+from fastme.model.linear import (
+    independent,
+    partial_norms,
+    regress,
+    tolerance,
+    triangle,
+    triangular_factor,
+)
 from fastme.model.measurement import Latent, tamed
 
 
@@ -81,6 +88,7 @@ def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcom
             f"There are {len(others) + is_centred} coefficients and only {n} usable "
             f"row{'s' * (n > 1)}. Drop terms, or add rows."
         )
+    singles = [j for j in others if _is_single_precision(x[j])]
     means = x.mean(axis=1) * is_centred
     x -= means[:, None]
     scales = np.sqrt(np.einsum("ij,ij->i", x, x) / n)
@@ -109,6 +117,7 @@ def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcom
     factor /= np.sqrt(n)
     predictors, ones, target = factor[:, :-2], factor[:, -2], factor[:, -1]
     _refuse_combinations(design, predictors, others, tolerance(means, scales)[others])
+    _refuse_rounded_sums(design, predictors, others, singles, np.hypot(means, scales) / scales)
 
     partial, prior_centre, start = np.ones(len(x)), np.zeros(len(x)), np.zeros(len(x))
     spread = 1.0
@@ -137,6 +146,37 @@ def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcom
     )
 
 
+def _is_single_precision(values: np.ndarray) -> bool:
+    """Whether they were rounded to float32, as in most Stata and FITS files."""
+    some = values[:: len(values) // 256 + 1]
+    with np.errstate(over="ignore"):
+        is_rounded = np.array_equal(some.astype(np.float32), some)
+    return is_rounded and bool((some % 1).any() or np.abs(some).max() > 2**24)
+
+
+def _refuse_rounded_sums(
+    design: Design,
+    predictors: np.ndarray,
+    indices: list[int],
+    singles: list[int],
+    sizes: np.ndarray,
+) -> None:
+    """A float32 column that was computed from others differs from them by its rounding.
+
+    Only the data's own columns count: a power of one is computed afresh, in full precision.
+    """
+    own = [j for j in indices if design.columns.names[j] in design.formula.covariates]
+    if len(own) < 2 or set(own).isdisjoint(singles):
+        return
+    places = dict(zip(indices, predictors.T, strict=True))
+    partial = partial_norms(np.column_stack([places[j] for j in own]))
+    for j, unexplained in zip(own, partial, strict=True):
+        if j in singles and unexplained < (rounding := 2.0**-23 * sizes[j]):
+            order = [*(i for i in own if i != j), j]
+            columns = triangle(np.column_stack([places[i] for i in order]))
+            _refuse_combinations(design, columns, order, rounding * (np.array(order) == j))
+
+
 def _refuse_combinations(
     design: Design, predictors: np.ndarray, indices: list[int], tolerances: np.ndarray
 ) -> None:
@@ -145,7 +185,7 @@ def _refuse_combinations(
         j = next(j for j in range(len(indices)) if j not in kept)
         weights = regress(predictors[:, :j], predictors[:, j])
         names = [design.columns.names[i] for i in indices]
-        partners = ", ".join(repr(names[i]) for i in np.flatnonzero(np.abs(weights) > 1e-6)[:8])
+        partners = ", ".join(repr(names[i]) for i in np.flatnonzero(np.abs(weights) > 1e-5)[:8])
         remedy = "Drop one of them."
         if design.family.has_baseline and design.columns.intercept is None:
             remedy += ' The baseline hazard acts as an intercept, so a factor needs no "0 +".'

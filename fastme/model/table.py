@@ -1,7 +1,8 @@
 """The user's data, whatever holds it, as plain columns. The caller's copy is never changed."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from decimal import Decimal
 from numbers import Real
@@ -11,18 +12,24 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError, suggest
+from fastme.model.units import bare, convert, convert_spread, is_astropy, unit_of
 
 # Floats with NaN for a gap, or a factor.
 Column: TypeAlias = "np.ndarray | pd.Categorical"
 
 LARGEST = 1e100  # squares and products of anything larger overflow
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+UNITS = "fastme.units"  # in the attrs of a frame that the command has read
+_LIMIT = re.compile(r"[<>≤≥]=? *([-+.]?\d.*|[LU]?LO[DQ]|M?DL)|B[DQ]L|BLO?[DQ]|[LU]?LO[DQ]", re.I)
 
 
 class Table:
     """Some or all rows of a data frame, a dict of arrays or a structured array."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, units: Mapping[str, Any] | None = None) -> None:
+        """A column that has a unit is converted to its entry in `units`, if it has one."""
+        data = _from_fits(data)
+        self.units = dict(units or {})  # of the columns read so far; None if one has none
         self.names = _column_names(data)
         if not self.names:
             raise InputError("The data have no columns. Check how they were read.")
@@ -62,25 +69,41 @@ class Table:
         self._check_size(name, column)
         return column
 
-    def numbers(self, name: str) -> np.ndarray:
+    def unit(self, name: str) -> Any:
+        if name not in self.units and name in self.names:
+            self.column(name)
+        return self.units.get(name)
+
+    def numbers(self, name: str, like: str | None = None) -> np.ndarray:
+        """In the unit of the column `like`, if both have units."""
         column = self.column(name)
         if isinstance(column, np.ndarray):
-            return column
+            target = self.unit(like) if like else None
+            return convert(column, self.unit(name), target, f"Column {name!r}")
         if column.categories.dtype.kind in "biuf":
             return np.asarray(column.astype(float))
         is_text = ~are_numerals(column.categories)[column.codes] & column.notna()
         found = f"{column[is_text][0]!r} at {self.where(is_text)}" if is_text.any() else "text"
-        raise InputError(
-            f"Column {name!r} must hold numbers, but has {found}. Correct it, or convert the "
-            "column with pandas.to_numeric."
+        remedy = limit_advice(column.categories) or (
+            "Correct it, or convert the column with pandas.to_numeric. If these are a file's value "
+            "labels, the command's --codes reads the numbers under them."
         )
+        raise InputError(f"Column {name!r} must hold numbers, but has {found}. {remedy}")
 
-    def per_row(self, source: Any, what: str) -> np.ndarray:
-        """A column's name or an array as a value for each row; a number as a 0-d array."""
+    def per_row(self, source: Any, what: str, of: Sequence[str] = ()) -> np.ndarray:
+        """A column's name or an array as a value for each row; a number as a 0-d array.
+
+        It comes in the unit of an sd of one variable in `of`, or of a covariance of two.
+        """
         if isinstance(source, str):
-            return self.numbers(source)
+            values, unit = self.numbers(source), self.unit(source)
+        else:
+            values, unit = self._from_array(source, what), unit_of(source)
+        return convert_spread(values, unit, [self.unit(name) for name in of], what)
+
+    def _from_array(self, source: Any, what: str) -> np.ndarray:
         try:
-            values: np.ndarray = np.ma.asarray(source, dtype=float).filled(np.nan)
+            values: np.ndarray = np.ma.asarray(bare(source), dtype=float).filled(np.nan)
         except (TypeError, ValueError) as error:
             raise InputError(f"{what} must be a column's name, a number or an array.") from error
         if values.ndim == 0:
@@ -112,7 +135,7 @@ class Table:
         if self.names.count(name) > 1:
             raise InputError(f"The data have two columns named {name!r}. Rename or drop one.")
         given = self._data[name]
-        series = _as_series(name, given)
+        series = as_series(name, given)
         if self._whole and len(series) != self._whole_size:
             raise InputError(
                 f"Column {name!r} has {len(series):,} values and {next(iter(self._whole))!r} has "
@@ -122,7 +145,13 @@ class Table:
             self._check_index(f"Column {name!r}", given)
         if series.dtype.kind == "b":
             self.booleans.add(name)
-        return _as_column(name, series)
+        column = _as_column(name, series)
+        is_frame = isinstance(self._data, pd.DataFrame)
+        unit = self._data.attrs.get(UNITS, {}).get(name) if is_frame else unit_of(given)
+        target = self.units.setdefault(name, unit)
+        if isinstance(column, np.ndarray):
+            return convert(_quiet(column), unit, target, f"Column {name!r}")
+        return column
 
     def _check_index(self, what: str, values: object) -> None:
         """Rows are matched by position, where a pandas user would expect it to be by label."""
@@ -155,6 +184,17 @@ def name_rows(labels: pd.Index, mask: np.ndarray) -> str:
     return f"{row} and {others:,} more" if others else row
 
 
+def limit_advice(cells: Iterable[object]) -> str:
+    """What to do if any of the cells is a limit, such as <100; otherwise nothing."""
+    limit = next((cell for cell in cells if _LIMIT.fullmatch(str(cell))), None)
+    return (limit is not None) * (
+        f"A limit such as {limit!r} is neither a number nor a gap: using it as either biases the "
+        "slopes. For a Gaussian outcome, put the limit's value in the cell and 1 in a new column, "
+        "and name that with --less-than or --greater-than, or in Gaussian(less_than=...). Limits "
+        "on a covariate aren't supported."
+    )
+
+
 def are_numerals(levels: pd.Index) -> np.ndarray:
     return np.asarray(pd.notna(pd.to_numeric(levels.astype(object), errors="coerce")))
 
@@ -166,6 +206,16 @@ def distinct(values: np.ndarray, most: int) -> np.ndarray | None:
         if len(found) > most:
             return None
     return found
+
+
+def _from_fits(data: Any) -> Any:
+    """The records of `fits.getdata` keep their units and null values apart from their columns."""
+    if not (is_astropy(data) and type(data).__name__ == "FITS_rec"):
+        return data
+    from astropy.io.fits import BinTableHDU
+    from astropy.table import Table as AstropyTable
+
+    return AstropyTable.read(BinTableHDU(data), unit_parse_strict="silent")
 
 
 def _column_names(data: Any) -> list[Any]:
@@ -183,9 +233,12 @@ def _column_names(data: Any) -> list[Any]:
     )
 
 
-def _as_series(name: str, values: Any) -> pd.Series:
+def as_series(name: str, values: Any) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
+    if is_astropy(values) and not isinstance(values, np.ndarray):
+        raise _not_plain(name, type(values).__name__)
+    values = bare(values)
     library = type(values).__module__.partition(".")[0]
     if library == "polars" and type(values.dtype).__name__ == "Enum":
         levels = list(values.dtype.categories)
@@ -215,14 +268,18 @@ def _as_column(name: str, series: pd.Series) -> Column:
     return series.to_numpy(dtype=float, na_value=np.nan)
 
 
+def _quiet(values: np.ndarray) -> np.ndarray:
+    """R stores NA as a signalling NaN, with which all arithmetic warns."""
+    gaps = np.isnan(values)
+    return np.where(gaps, np.nan, values) if gaps.any() else values
+
+
 def _from_objects(name: str, series: pd.Series) -> Column:
     """Numbers if every value is one; otherwise a factor, with blank text as a gap."""
     try:
         codes, found = pd.factorize(series)  # a gap has the code -1, so it picks a last entry
     except (TypeError, NotImplementedError) as error:
-        raise InputError(
-            f"Column {name!r} holds lists or the like. Give one value a row."
-        ) from error
+        raise holds_lists(name) from error
     values = found.tolist()
     if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
         return np.array([*values, np.nan], dtype=float)[codes]
@@ -243,6 +300,10 @@ def _without_unused(factor: pd.Categorical) -> pd.Categorical:
     """Counting is far quicker than pandas' own search, which sorts the rows."""
     counts = np.bincount(factor.codes + 1, minlength=len(factor.categories) + 1)
     return factor if counts[1:].all() else factor.remove_unused_categories()
+
+
+def holds_lists(name: str) -> InputError:
+    return InputError(f"Column {name!r} holds lists or the like. Give one value a row.")
 
 
 def _not_plain(name: str, kind: object) -> InputError:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastme.exceptions import InputError, warn
+from fastme.model.units import bare
 
 LARGEST = 1e100  # so that sums of squares, and their ratios, stay finite
 
@@ -69,7 +70,7 @@ def _vector(name: str, values: ArrayLike) -> np.ndarray:
     import pandas as pd
 
     try:
-        array: Any = np.ma.asarray(values)
+        array: Any = np.ma.asarray(bare(values))
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
         present = ~(np.ma.getmaskarray(array) | pd.isna(array.data))

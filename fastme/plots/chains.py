@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from fastme.exceptions import InputError
+from fastme.guards import guarded
 from fastme.plots.canvas import chosen_names, leading_names, new_figure, plain
 from fastme.results.fit import Fit
 
@@ -21,6 +22,7 @@ DENSITY_POINTS = 50_000
 BINS = 256
 
 
+@guarded
 def traces(fit: Fit, names: str | Iterable[str] | None = None, *, axes: Any = None) -> np.ndarray:
     """Each chain's density and trace, a row for each parameter. Chains that mix well overlap.
 

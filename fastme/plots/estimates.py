@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fastme.exceptions import InputError, suggest
+from fastme.guards import guarded
 from fastme.plots.canvas import (
     CORRECTED,
     FAINT,
@@ -38,6 +39,7 @@ SIZE_LABELS = {
 }
 
 
+@guarded
 def coefficients(
     fit: Fit,
     names: str | Iterable[str] | None = None,

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from fastme.guards import guarded
 from fastme.plots.canvas import leading_names, new_figure, plain
 from fastme.plots.chains import ROW_HEIGHT, traces
 from fastme.plots.estimates import coefficients, column_sds, slope_names
@@ -18,6 +19,7 @@ MOST_TRACES = 3
 UNLIKE_UNITS = 10  # a ratio of columns' sds at which one axis no longer suits their coefficients
 
 
+@guarded
 def overview(fit: Fit) -> "Figure":
     """The data and curves, the coefficients, and the leading traces, as one figure.
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from fastme.exceptions import InputError
+from fastme.guards import guarded
 from fastme.model.design import Design
 from fastme.model.families import Logistic, Survival
 from fastme.plots.canvas import CORRECTED, DATA, NAIVE, axes_or_new, label_logs_plainly, plain
@@ -25,6 +26,7 @@ SAMPLE_BARS = 40
 Transform = Callable[[np.ndarray], np.ndarray]
 
 
+@guarded
 def data(
     fit: RegressionFit, variable: str | None = None, *, level: float = 0.95, ax: Any = None
 ) -> "Axes":

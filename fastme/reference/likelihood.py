@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastme.guards import guarded
 from fastme.model.design import Design, read_design
 from fastme.model.errors import Reliability, Replicates
 from fastme.model.measurement import Latent
@@ -51,6 +52,7 @@ class Likelihood:
     def __call__(self, values: Values) -> float:
         return float(self.rows(values).sum())
 
+    @guarded
     def rows(self, values: Values) -> np.ndarray:
         """Each row's log likelihood: a sum over mixture components and true binary levels."""
         versions = range(2 if self.design.measurement.binary else 1)

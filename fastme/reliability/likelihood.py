@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from fastme.guards import guarded
 from fastme.model.vectors import number
 from fastme.reliability.line import least_squares
 from fastme.results.report import Report, Table, figures
@@ -73,6 +74,7 @@ class ReliabilityML:
         )
 
 
+@guarded
 def reliability_ml(
     x: ArrayLike, y: ArrayLike, *, error_var: float, intercept: bool = True
 ) -> ReliabilityML:

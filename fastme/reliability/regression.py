@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastme._core.equal_variances import EqualVariances
 from fastme.exceptions import ConvergenceWarning, InputError, warn
+from fastme.guards import guarded
 from fastme.model.vectors import number
 from fastme.reliability import draws as posterior
 from fastme.reliability import wording
@@ -28,6 +29,7 @@ LEAST_RELIABILITY = 1e-12
 MISFIT = 16  # a deviance that a true model exceeds in under 1 of 3,000 large samples
 
 
+@guarded
 def reliability_regression(
     x: ArrayLike,
     y: ArrayLike,

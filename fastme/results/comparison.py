@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError
+from fastme.guards import guarded
 from fastme.model.design import Design
 from fastme.model.families import Survival
 from fastme.results.loo import HIGH_K, error_of_sum
 from fastme.results.regression import RegressionFit
 
 
+@guarded
 def compare(*fits: Any, **named: RegressionFit) -> pd.DataFrame:
     """Compare models by leave-one-out cross-validation, best first.
 

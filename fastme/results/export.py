@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,9 @@ import fastme
 from fastme.exceptions import InputError, warn
 from fastme.model.model import Model
 from fastme.results.blocks import Posterior
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_CELLS = 20_000_000  # of the log likelihood, unless it is asked for: 160 MB
 FEWEST_DRAWS = 1000
@@ -51,9 +54,7 @@ def outcome_groups(
     if log_likelihood not in (None, True, False):
         raise InputError(f"log_likelihood must be True, False or None, not {log_likelihood!r}.")
     design, (_, chains, length) = model.design, points.shape
-    name, labels = _allowed(design.y.name, {}), design.labels
-    is_plain = labels.is_unique and labels.nlevels == 1
-    rows = {"row": labels.to_numpy() if is_plain else np.arange(design.rows)}
+    name, rows = _allowed(design.y.name, {}), {"row": _coordinate(design.labels)}
     groups = {"observed_data": xarray.Dataset({name: ("row", design.y.values.copy())}, rows)}
 
     step = 1 if log_likelihood else -(-chains * length * design.rows // MOST_CELLS)
@@ -73,6 +74,15 @@ def outcome_groups(
             {"chain": np.arange(chains), "draw": np.arange(0, length, step) * every, **rows},
         )
     return groups
+
+
+def _coordinate(labels: "pd.Index") -> np.ndarray:
+    """netCDF holds numbers, plain times and text, so periods and zoned times become text."""
+    values = labels.to_numpy()
+    if values.dtype.kind not in "iufmM":
+        values = np.array([str(label) for label in values], object)
+    is_key = labels.nlevels == 1 and len(set(values.tolist())) == len(values)
+    return values if is_key else np.arange(len(labels))
 
 
 def _allowed(name: str, taken: Mapping[str, Any]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastme.guards import guarded
 from fastme.results.report import Report, Table, figures
 from fastme.results.summary import check_level, interval, summarise
 
@@ -45,6 +46,7 @@ class Fit:
         self.info = info
         self._heading = heading
 
+    @guarded
     def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
         """A row for each parameter: mean, sd, lower, upper, mcse, ess_bulk, ess_tail, r_hat.
 
@@ -71,6 +73,7 @@ class Fit:
     def _repr_html_(self) -> str:
         return self._report().html()
 
+    @guarded
     def _report(self) -> Report:
         chains, draws = next(iter(self.draws.values())).shape
         sampler = SAMPLER_NAMES.get(self.info["sampler"], self.info["sampler"])

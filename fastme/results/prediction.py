@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError
+from fastme.model.design import Design
 from fastme.model.families import Survival
 from fastme.model.families.predictive import CommonNoise, Noise
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
+from fastme.model.units import bare, convert, unit_of
 from fastme.results.blocks import CELLS, Block, Posterior
 from fastme.results.summary import check_level, intervals
 from fastme.sampling.settings import Seed, generators
@@ -52,7 +54,7 @@ def survival_family(model: Model) -> Survival:
 def survival(posterior: Posterior, new: NewRows, times: Any, level: float) -> pd.DataFrame:
     check_level(level)
     family, outcome = survival_family(posterior.model), posterior.model.design.y
-    times, labels = _read_times(times), new.design.labels.to_flat_index()
+    times, labels = _read_times(times, posterior.model.design), new.design.labels.to_flat_index()
     _check_size(4 * len(times) * len(labels), f"{len(times):,} times", len(labels))
     table = np.empty((len(labels), len(times), 4))
     for block in posterior.predicted(new):
@@ -91,10 +93,10 @@ def _summary(values: np.ndarray, level: float) -> np.ndarray:
     return np.column_stack([values.mean(axis=1), values.std(axis=1), *intervals(values, level)])
 
 
-def _read_times(given: Any) -> np.ndarray:
+def _read_times(given: Any, fitted: Design) -> np.ndarray:
     wanted = "times must be a number, 0 or more, or a list of them, in the outcome's unit"
     try:
-        times = np.atleast_1d(given)
+        times = np.atleast_1d(bare(given))
         if times.dtype.kind in "mMc":
             raise TypeError
         times = times.astype(float)
@@ -104,7 +106,7 @@ def _read_times(given: Any) -> np.ndarray:
         raise InputError(f"{wanted}; its shape is {times.shape}.")
     if (wrong := ~(np.isfinite(times) & (times >= 0))).any():
         raise InputError(f"{wanted}; it has {times[wrong][0]:g}.")
-    return times
+    return convert(times, unit_of(given), fitted.units.get(fitted.y.name), "times")
 
 
 def _check_size(cells: int, what: str, rows: int) -> None:

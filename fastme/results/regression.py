@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.guards import guarded
 from fastme.model import words
 from fastme.model.model import Model
 from fastme.model.new_rows import read_new_rows
@@ -44,6 +45,7 @@ class RegressionFit(Fit):
         self._every = every
         self._given_priors = dict(given_priors)
 
+    @guarded
     def summary(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
         """A row for each parameter: mean, sd, lower, upper, mcse, ess_bulk, ess_tail, r_hat.
 
@@ -79,6 +81,7 @@ class RegressionFit(Fit):
                 naive=ratio, naive_sd=ratio * sd, naive_lower=lower, naive_upper=upper
             )
 
+    @guarded
     def predict(
         self,
         new: Any = None,
@@ -122,6 +125,7 @@ class RegressionFit(Fit):
         rows = read_new_rows(self._model.design, new, given, errors)
         return prediction.predict(self._posterior(draws), rows, level)
 
+    @guarded
     def survival(
         self,
         new: Any,
@@ -152,6 +156,7 @@ class RegressionFit(Fit):
         rows = read_new_rows(self._model.design, new, given, errors)
         return prediction.survival(self._posterior(draws), rows, times, level)
 
+    @guarded
     def posterior_predictive(
         self,
         new: Any = None,
@@ -176,6 +181,7 @@ class RegressionFit(Fit):
         count = whole_number("draws", draws, 1)
         return prediction.simulate(self._posterior(count), rows, count, seed)
 
+    @guarded
     def true_values(self, *, draws: int = 500) -> pd.DataFrame:
         """Each fitted row's true covariates, given its measurements and its outcome.
 
@@ -192,6 +198,7 @@ class RegressionFit(Fit):
         """
         return true_values(self._posterior(draws))
 
+    @guarded
     def loo(self, *, draws: int = 2000) -> Loo:
         """Leave-one-out cross-validation of the outcome given the measurements, by PSIS.
 
@@ -209,6 +216,7 @@ class RegressionFit(Fit):
         """
         return cross_validate(self._posterior(), whole_number("draws", draws, 1))
 
+    @guarded
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
         """ArviZ's InferenceData (0.x) or DataTree (1.x): posterior, log_likelihood, observed_data.
 

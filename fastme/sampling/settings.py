@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from fastme.exceptions import InputError, suggest
+from fastme.guards import check_memory
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
@@ -51,14 +52,12 @@ class Settings:
         return os.cpu_count() or 1
 
     def check_memory(self, parameters: int) -> None:
-        """Refuse a run whose kept draws would fill more than half of the machine's memory."""
-        needed = 8 * parameters * self.chains * self.draws
-        if needed > (memory := physical_memory()) / 2:
-            raise InputError(
-                f"{self.chains} chains of {self.draws:,} draws of {parameters} parameters need "
-                f"{needed / 1e9:,.1f} GB, more than half of this machine's {memory / 1e9:.1f} GB. "
-                "Lower draws and raise thin, to run as long and keep fewer."
-            )
+        """Refuse a run whose kept draws wouldn't fit."""
+        check_memory(
+            parameters * self.chains * self.draws,
+            f"{self.chains} chains of {self.draws:,} draws of {parameters} parameters",
+            "Lower draws and raise thin, to run as long and keep fewer.",
+        )
 
 
 def whole_number(name: str, value: object, least: int) -> int:
@@ -92,9 +91,3 @@ def generators(seed: Seed, count: int) -> list[np.random.Generator]:
     else:
         root = np.random.SeedSequence(seed)
     return [np.random.Generator(np.random.SFC64(child)) for child in root.spawn(count)]
-
-
-def physical_memory() -> int:
-    if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return 64 * 10**9  # Windows has no sysconf

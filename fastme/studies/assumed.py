@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.exceptions import InputError, suggest
-from fastme.model.design import needed_columns
+from fastme.exceptions import InputError
+from fastme.model.builder import build_model
+from fastme.model.design import needed_columns, read_design
 from fastme.model.errors import (
     Berkson,
     ErrorDesign,
@@ -23,6 +24,10 @@ from fastme.model.formula import parse
 from fastme.model.known import read_known
 from fastme.model.measurement import Latent
 from fastme.model.table import Table
+from fastme.model.units import bare, convert_spread, unit_of
+from fastme.sampling.mode import find_mode
+from fastme.sampling.posterior import density_of, slots_at, start_of
+from fastme.studies.listening import listen
 
 RATES = ("sensitivity", "specificity")
 
@@ -41,12 +46,8 @@ class Assumed:
         kind: str,
     ) -> None:
         parsed = parse(formula)
-        choices = [*parsed.covariates, *filter(None, [parsed.outcome_column])]
-        if not isinstance(variable, str) or variable not in choices:
-            raise InputError(
-                f"The formula has no variable {variable!r}. {suggest(variable, choices)}"
-            )
-        self._errors = read_errors(errors, parsed.covariates, parsed.outcome_column)
+        parsed.check_can_be_noisy(variable)
+        self._errors = read_errors(errors, parsed)
         self._key = next((key for key in self._errors if variable in key), (variable,))
         self._stated = stated = self._errors.get(self._key)
         _check_kind(variable, kind, stated)
@@ -60,9 +61,9 @@ class Assumed:
             self._is_used &= ~gaps
         self._counts: Any = 1  # of readings, in each row's value
         if isinstance(stated, Replicates):
-            self._readings = self._average(stated)
+            self._average(stated, _best_fit(formula, data, family, self._errors, offset))
         elif kind not in RATES:
-            self._readings = self._table.numbers(variable)
+            self._spread = pd.Series(self._table.numbers(variable)[self._is_used]).std()
         if isinstance(stated, Known):  # check its form before taking it apart
             nowhere = np.zeros(len(self._table), bool)
             read_known(self._key, stated, self._table, dict.fromkeys(self._key, nowhere))
@@ -81,7 +82,7 @@ class Assumed:
         if kind == "scale":
             sd = size * self._stated_sd()
         elif kind == "reliability":
-            sd = np.sqrt(1 - size) * pd.Series(self._readings[..., self._is_used].reshape(-1)).std()
+            sd = np.sqrt(1 - size) * self._spread
         if isinstance(stated, Berkson):
             return Berkson(sd)
         if isinstance(stated, Known) and len(self._key) > 1:
@@ -96,7 +97,8 @@ class Assumed:
             size = self._matrix()[..., k, k]
         else:
             size = self._sizes()[k] if isinstance(stated, Known) else stated.sd
-        values = self._table.per_row(size, f"The error of {self._variable!r}")
+        of = [self._variable] * (1 if stated.sd is not None else 2)
+        values = self._table.per_row(size, f"The error of {self._variable!r}", of)
         # A negative one stays so, for `fit` to refuse or, beside a gap, to pass over.
         return values if stated.sd is not None else np.sign(values) * np.sqrt(np.abs(values))
 
@@ -122,15 +124,26 @@ class Assumed:
 
     def _matrix(self) -> np.ndarray:
         assert isinstance(self._stated, Known)
-        return np.array(self._stated.cov, dtype=float)
+        cov, names = self._stated.cov, self._key
+        if isinstance(cov, pd.DataFrame) and set(cov.columns) == set(names):
+            cov = cov.loc[list(names), list(names)]
+        units = [[[self._table.unit(a), self._table.unit(b)] for a in names] for b in names]
+        factors = [
+            [convert_spread(np.ones(()), unit_of(cov), of, "cov") for of in r] for r in units
+        ]
+        return np.array(bare(cov), dtype=float) * factors
 
-    def _average(self, stated: Replicates) -> np.ndarray:
-        """Put the mean reading, at the first's level, in the variable's column; return all."""
-        readings = np.stack([self._table.numbers(name) for name in stated.readings])
-        for reading in readings[1:] if stated.shift else ():
-            difference = (reading - readings[0])[self._is_used]
-            if not np.isnan(difference).all():
-                reading -= np.nanmean(difference)
+    def _average(self, stated: Replicates, best: dict[str, float]) -> None:
+        """Put the mean reading, at the first's level, in the variable's column.
+
+        The shifts and the spread are the fit's. Plain means would take regression to the mean for
+        a shift, if only high first readings were repeated.
+        """
+        name, first = self._variable, stated.readings[0]
+        readings = np.stack(
+            [self._table.numbers(w, first) - best.get(f"shift({w})", 0) for w in stated.readings]
+        )
+        self._spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
         counts = np.maximum(np.count_nonzero(~np.isnan(readings), axis=0), 1)
         self._counts = counts[0] if len(np.unique(counts)) == 1 else counts
         column = {self._variable: Latent(self._variable, stated, readings).mean_reading}
@@ -138,7 +151,15 @@ class Assumed:
             self.data = self.data.assign(**column)
         else:
             self.data = {name: self.data[name] for name in self._table.names} | column
-        return readings
+
+
+def _best_fit(*arguments: Any) -> dict[str, float]:
+    """The parameters at the posterior's mode. The sweep's own fits give any warnings."""
+    with listen():
+        model = build_model(read_design(*arguments))
+    mode = find_mode(density_of(model.layout), start_of(model)).centre
+    values = slots_at(model.report, mode[:, None], len(mode), len(model.names))
+    return dict(zip(model.names, values[:, 0].tolist(), strict=True))
 
 
 def _check_kind(variable: str, kind: str, stated: ErrorDesign | None) -> None:

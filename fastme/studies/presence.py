@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastme._core.marked_process import MarkedProcess
 from fastme.exceptions import InputError, suggest
+from fastme.guards import guarded
 from fastme.model.vectors import check_varies, complete_rows
 from fastme.sampling.settings import Seed, generators, whole_number
 
@@ -25,6 +26,7 @@ class ErrorTest:
     rows_used: int
 
 
+@guarded
 def error_test(
     y: ArrayLike,
     x: ArrayLike,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError, warn
+from fastme.guards import guarded
 from fastme.results.fit import Fit
 from fastme.results.summary import check_level, interval
 from fastme.sampling.settings import Seed, generators, whole_number
@@ -38,6 +39,7 @@ class Outcome:
     failure: str | None = None
 
 
+@guarded
 def study(
     simulator: Callable[..., Any],
     fitters: Fitters,

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fastme.exceptions import ConvergenceWarning, InputError, RuledOutError, suggest, warn
 from fastme.fitting import fit, fit_design
+from fastme.guards import guarded
 from fastme.model.design import Design, read_design
 from fastme.model.errors import ErrorDesign
 from fastme.model.families import Family, read_family
@@ -29,6 +30,7 @@ SAMPLING = ("draws", "chains", "warmup", "thin", "cores", "sampler", "progress")
 COLUMNS = ["term", "mean", "sd", "lower", "upper", "ruled_out", "warning"]
 
 
+@guarded
 def sensitivity(
     formula: str,
     data: Any,

@@ -6,89 +6,107 @@ One typo must not turn a column of numbers into categories, so a mixture is an e
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import take
 
+from fastme.cli.files.source import Cells, Source
 from fastme.exceptions import InputError
+from fastme.model.table import holds_lists, limit_advice
 
 # Not pandas' list, whose "None" is a common category. "." is how Stata and SAS export a gap.
 MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
-EXCEL_ERROR = "#ERROR!"
 
 _FAILED_FORMULA = re.compile(r"#([A-Z/0]+[!?])")
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")  # 12%, $5, <0.1, 1,234.5 and dates
 _DECIMAL = re.compile(r"[+\-\u2212]?\d*([.,])\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_MARKS = {"point": ".", "comma": ","}
+MARKS = {"point": ".", "comma": ","}
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """`decimal` ("point" or "comma") and `missing` are the user's; `separator` is the file's."""
-
-    decimal: str | None
-    separator: str | None
-    missing: Sequence[str]
-
-
-def interpret(
-    cells: pd.DataFrame, spelling: Spelling, categorical: Collection[str]
-) -> pd.DataFrame:
+def interpret(cells: Cells, source: Source, categorical: Collection[str]) -> pd.DataFrame:
     """Give each column its type. Errors name a row by its label in the index."""
-    columns = {name: _without_gaps(column, spelling.missing) for name, column in cells.items()}
-    votes = {name: _decimal_marks(column) for name, column in columns.items()}
+    distinct = {
+        name: _Distinct.of(column, source.missing)
+        for name, column in cells.frame.items()
+        if column.dtype.kind not in "biuf" and not isinstance(column.dtype, pd.CategoricalDtype)
+    }
+    votes = {name: decimal_marks(found.cells.to_numpy()) for name, found in distinct.items()}
+    settled = MARKS[source.decimal] if source.decimal else cells.decimal
     typed = {}
-    for name, column in columns.items():
-        mark = _decimal_mark(column, votes[name] or sum(votes.values(), Counter()), spelling)
-        if _is_factor(cells[name]):  # with the file's own order of levels
-            values = cells[name].loc[column.index].cat.remove_unused_categories()
-        else:
-            values = _typed(column, mark, name in categorical)
-        if values.dtype.kind in "iuf":
-            codes = pd.to_numeric(pd.Series(spelling.missing, dtype=object), errors="coerce")
-            values = values[~values.isin(codes)]  # -999 also stands for -999.0
-        elif values.dtype == bool and len(values) < len(cells):
-            values = values.astype("boolean")
-        typed[name] = values.reindex(cells.index)
-    return pd.DataFrame(typed)
+    for name, column in cells.frame.items():
+        if found := distinct.get(name):
+            all_votes = votes[name] or sum(votes.values(), Counter())
+            mark = settled or _decimal_mark(found.cells, all_votes, cells.separator)
+            column = found.spread(_typed(found, mark, name in categorical), column.index)
+        if isinstance(column.dtype, pd.CategoricalDtype):  # which keeps the file's order of levels
+            levels = column.cat.categories.to_series()
+            gaps = levels[levels.isin(MISSING) | is_code(levels, source.missing)]
+            column = column.cat.remove_categories(gaps) if len(gaps) else column
+        elif column.dtype.kind in "iuf":
+            column = column.mask(is_code(column, source.missing)) if source.missing else column
+            if (infinite := np.isinf(column)).any():
+                cell = _cell(column, infinite.idxmax())
+                raise InputError(f"{cell}. Correct the cell, or empty it.")
+        typed[name] = column
+    return pd.DataFrame(typed, copy=False)
 
 
-def _is_factor(column: pd.Series) -> bool:
-    """Stata's numbers with a label on a few codes, such as "refused", arrive as categories too."""
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    return is_categorical and not column.cat.categories.inferred_type.startswith("mixed")
+def is_code(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """Where a column holds one of the user's marks of a gap. -999 also stands for -999.0."""
+    if column.dtype.kind not in "iuf":
+        return column.astype(str).str.strip().isin(missing)
+    codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
+    return column.isin(codes.astype(column.dtype) if column.dtype == np.float32 else codes)
 
 
-def _without_gaps(column: pd.Series, missing: Sequence[str]) -> pd.Series:
-    """Each cell as a number or as text, so that no date or TRUE passes for a number."""
-    column = column.dropna()
-    if column.dtype.kind in "biuf":
-        return column
-    cells = [cell if type(cell) in (int, float) else str(cell).strip() for cell in column.tolist()]
-    column = pd.Series(cells, index=column.index, name=column.name, dtype=object)
-    return column[~column.isin([*MISSING, *missing])]
-
-
-def _decimal_marks(column: pd.Series) -> Counter[str]:
+def decimal_marks(cells: Iterable[object]) -> Counter[str]:
     """How often each mark occurs where it can't be separating thousands, in the first cells."""
-    if column.dtype != object:
-        return Counter()
-    marked = (c for c in column.to_numpy() if isinstance(c, str) and ("." in c or "," in c))
+    marked = (c for c in cells if isinstance(c, str) and ("." in c or "," in c))
     clear = (_DECIMAL.fullmatch(c) for c in marked if not _MAYBE_THOUSANDS.fullmatch(c))
     return Counter(match[1] for match in islice(clear, 1000) if match)
 
 
-def _decimal_mark(column: pd.Series, votes: Counter[str], spelling: Spelling) -> str:
-    if spelling.decimal:
-        return _MARKS[spelling.decimal]
+@dataclass(frozen=True)
+class _Distinct:
+    """A column's distinct cells, gaps aside, each under the first row that holds it."""
+
+    cells: pd.Series  # numbers or text, so that no date or TRUE passes for a number
+    counts: np.ndarray
+    places: np.ndarray  # of each row's cell among them; -1 for a gap
+
+    @classmethod
+    def of(cls, column: pd.Series, missing: Sequence[str]) -> "_Distinct":
+        try:
+            codes, found = pd.factorize(column)
+        except TypeError:
+            raise holds_lists(str(column.name)) from None
+        first = np.empty(len(found) + 1, int)
+        first[codes[::-1]] = np.arange(len(codes))[::-1]
+        values = [c if type(c) in (int, float) else str(c).strip() for c in found.tolist()]
+        cells = pd.Series(values, column.index[first[:-1]], object, column.name)
+        is_kept = ~cells.isin([*MISSING, *missing]).to_numpy()
+        places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)[codes]
+        return cls(cells[is_kept], np.bincount(places + 1)[1:], places)
+
+    def spread(self, values: pd.Series, rows: pd.Index) -> pd.Series:
+        """From a value for each distinct cell to one for each row."""
+        has_gaps = bool((self.places < 0).any())
+        array = (
+            values.astype("boolean").array if has_gaps and values.dtype == bool else values.values
+        )
+        return pd.Series(take(array, self.places, allow_fill=True), rows, name=self.cells.name)
+
+
+def _decimal_mark(column: pd.Series, votes: Counter[str], separator: str | None) -> str:
     if votes:
         return votes.most_common(1)[0][0]
-    usual, other = ",." if spelling.separator == ";" else ".,"
-    for row, cell in column.items() if column.dtype == object else ():
+    usual, other = ",." if separator == ";" else ".,"
+    for row, cell in column.items():
         if isinstance(cell, str) and other in cell and _MAYBE_THOUSANDS.fullmatch(cell):
             word = "point" if other == "." else "comma"
             raise InputError(
@@ -98,20 +116,16 @@ def _decimal_mark(column: pd.Series, votes: Counter[str], spelling: Spelling) ->
     return usual
 
 
-def _typed(column: pd.Series, mark: str, is_categorical: bool) -> pd.Series:
-    if column.empty:
-        return column.astype(float)
-    if column.dtype == object:
-        if all(str(cell).lower() in ("true", "false") for cell in column.to_numpy()):
-            return column.map(lambda cell: str(cell).lower() == "true")
-        numbers = _numbers(column, mark)
-        if numbers.isna().any():
-            return _categories(column, numbers.notna(), mark, is_categorical)
-    else:
-        numbers = column
-    if (infinite := np.isinf(numbers)).any():
-        raise InputError(f"{_cell(column, infinite.idxmax())}. Correct the cell, or empty it.")
-    return numbers
+def _typed(found: _Distinct, mark: str, is_categorical: bool) -> pd.Series:
+    cells = found.cells
+    if cells.empty:
+        return cells.astype(float)
+    if all(str(cell).lower() in ("true", "false") for cell in cells.to_numpy()):
+        return cells.map(lambda cell: str(cell).lower() == "true")
+    numbers = _numbers(cells, mark)
+    if numbers.notna().all():
+        return numbers
+    return _categories(found, numbers.notna(), mark, is_categorical).astype("category")
 
 
 def _numbers(column: pd.Series, mark: str) -> pd.Series:
@@ -122,7 +136,8 @@ def _numbers(column: pd.Series, mark: str) -> pd.Series:
     return pd.to_numeric(pd.Series(cells, index=column.index, dtype=object), errors="coerce")
 
 
-def _categories(column: pd.Series, is_number: pd.Series, mark: str, is_declared: bool) -> pd.Series:
+def _categories(found: _Distinct, is_number: pd.Series, mark: str, is_declared: bool) -> pd.Series:
+    column = found.cells
     text = column.map(lambda cell: unicodedata.normalize("NFC", str(cell)))
     levels = text.unique()
     if failed := [level for level in levels if _FAILED_FORMULA.fullmatch(level)]:
@@ -135,8 +150,12 @@ def _categories(column: pd.Series, is_number: pd.Series, mark: str, is_declared:
     name = column.name if column.name.isidentifier() else f"`{column.name}`"
     declare = f"If the column holds categories, write C({name}) in the formula."
     numeric = is_number | text.isin([level for level in levels if _STARTS_AS_NUMBER.match(level)])
-    if numeric.mean() >= 0.5:
-        count = int((~is_number).sum())
+    is_mostly_numeric = 2 * found.counts[numeric].sum() >= found.counts.sum()
+    if (is_mostly_numeric or is_number.any()) and (advice := limit_advice(levels)):
+        row = text.map(lambda level: bool(limit_advice([level]))).idxmax()
+        raise InputError(f"{_cell(column, row)}. {advice} {declare}")
+    if is_mostly_numeric:
+        count = int(found.counts[~is_number].sum())
         others = f" (the first of {count:,} such cells)" * (count > 1)
         raise InputError(
             f"{_cell(column, is_number.idxmin())}{others}, which isn't a plain number such as "

@@ -1,8 +1,10 @@
 """Find the row of a file that names the columns, and the wanted columns in it."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from fastme.exceptions import InputError, suggest
 
@@ -16,6 +18,11 @@ class Header:
     cells: Sequence[str]
     row: int = 0
     source: str = ""
+
+    @property
+    def named(self) -> int:
+        """The number of columns up to the last that has a name."""
+        return max((j for j, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
     def matches(self, wanted: Sequence[str]) -> int:
         """How many of the wanted names it holds."""
@@ -42,20 +49,52 @@ class Header:
         return found
 
 
-def best_header(candidates: Iterable[Header], wanted: Sequence[str]) -> Header:
-    """The first with every wanted name, or else the likeliest, for `positions` to complain of."""
+def best_header(candidates: Iterable[Header], wanted: Sequence[str], prose: str = "") -> Header:
+    """The first with every wanted name, or else the likeliest, for `positions` to complain of.
+
+    `prose` is the separator at which any sentence splits.
+    """
     best, best_score = None, (0, 0)
     for header in candidates:
         score = (header.matches(wanted), sum(bool(cell.strip()) for cell in header.cells))
         if score[0] == len(wanted):
             return header
-        if header.source == " ":  # any sentence splits at spaces
+        if header.source == prose:
             score = (score[0], min(score[1], 2))
         if score > best_score:
             best, best_score = header, score
     if best is None:
         raise InputError("The file is empty. It needs a row of column names, then the data.")
     return best
+
+
+def header_among_sheets(
+    sheets: Mapping[str, Sequence[Header]], chosen: str | None, wanted: Sequence[str]
+) -> Header:
+    """In the sheet that the user has chosen, or else in the only one with the wanted columns."""
+    if chosen is not None and chosen not in sheets:
+        raise InputError(f"There is no sheet {chosen!r}. {suggest(chosen, sheets)}")
+    candidates = [header for name in sheets if chosen in (None, name) for header in sheets[name]]
+    header = best_header(candidates, wanted)
+    for other in candidates:
+        if other.source != header.source and other.matches(wanted) == len(wanted):
+            raise InputError(
+                f"Sheets {header.source!r} and {other.source!r} both have these columns. "
+                "Choose one with --sheet."
+            )
+    return header
+
+
+def file_names(stored: Iterable[object], wanted: Sequence[str]) -> dict[str, str]:
+    """From each wanted name to the one that the file has for it."""
+    names = [str(name) for name in stored]
+    return {name: names[j] for name, j in Header(names).positions(wanted).items()}
+
+
+def numbered(frame: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
+    """The columns under their wanted names, with the rows numbered from 1."""
+    rows = pd.RangeIndex(1, len(frame) + 1)
+    return pd.DataFrame({n: frame[stored].array for n, stored in names.items()}, rows, copy=False)
 
 
 def _key(name: str) -> str:

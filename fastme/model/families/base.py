@@ -122,7 +122,7 @@ class Family:
         """The family of an analysis that ignores the errors."""
         return self
 
-    def read_context(self, table: Table) -> np.ndarray:
+    def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
         """What a prediction needs of a row besides its covariates: trials, or an entry time."""
         return np.zeros(len(table))
 
@@ -147,17 +147,6 @@ class RoughFit:
 
     residual_sd: float = 1.0
     spread: float = 1.0  # of the outcome around the centre of the default priors
-
-
-def indicator(table: Table, name: str, role: str) -> np.ndarray:
-    """A column of 0 and 1, or of False and True."""
-    values = table.numbers(name)
-    if (wrong := (values != 0) & (values != 1)).any():
-        raise InputError(
-            f"Column {name!r} is {values[wrong][0]:g} at {table.where(wrong)}. Code it "
-            f"as 1 for {role} and 0 otherwise."
-        )
-    return values
 
 
 def check_names(family: Family, **columns: object) -> None:

@@ -13,10 +13,10 @@ from fastme.model.families.base import (
     Outcome,
     RoughFit,
     check_names,
-    indicator,
     one_level,
 )
 from fastme.model.families.predictive import Eta, Noise
+from fastme.model.levels import read_flag
 from fastme.model.measurement import tamed
 from fastme.model.parameters import Parameter, Parameters
 from fastme.model.priors import Prior
@@ -126,7 +126,7 @@ class Gaussian(Family):
     def _sides(self, table: Table) -> np.ndarray:
         """1 where the outcome is below the value given, -1 where above, and otherwise 0."""
         below, above = (
-            indicator(table, column, "a limit") if column else np.zeros(len(table))
+            read_flag(table, column, "a limit")[0] if column else np.zeros(len(table))
             for column in (self.less_than, self.greater_than)
         )
         if (both := below * above > 0).any():

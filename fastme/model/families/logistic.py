@@ -23,8 +23,8 @@ from fastme.model.table import Table
 class Logistic(Family):
     """The log odds of the event are the linear predictor.
 
-    Of a two-level outcome, the event is the higher number, True, or the label that plainly means
-    yes ("case", "dead"); otherwise, and in an ordered categorical, it is the later label.
+    Of a two-level outcome, the event is the label that plainly means yes ("case", "dead", True);
+    failing that, the later level of an ordered categorical, the higher number or the later label.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ class Logistic(Family):
         """The kernel's column for a yes/no outcome."""
         return 2 * y[None] - 1
 
-    def read_context(self, table: Table) -> np.ndarray:
+    def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
         """The number of trials; one, if the column is absent."""
         if self.trials is None or self.trials not in table.names:
             return np.ones(len(table))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastme.exceptions import InputError
-from fastme.model.families.base import Family, Observed, Outcome, RoughFit, check_names, indicator
+from fastme.model.families.base import Family, Observed, Outcome, RoughFit, check_names
 from fastme.model.families.counts import log_mean_exp
 from fastme.model.families.predictive import Eta, Noise, exp
-from fastme.model.levels import as_indicator, two_levels, yes_level
+from fastme.model.levels import read_flag
 from fastme.model.parameters import Parameter, Parameters
 from fastme.model.priors import Prior
 from fastme.model.table import Table
@@ -45,8 +45,8 @@ class Survival(Family):
 
     def read(self, observed: Observed) -> Outcome:
         time, table = observed.numbers(), observed.table
-        event, label = _read_event(table, self.event)
-        entry = _read_entry(table, self.entry)
+        event, label = read_flag(table, self.event, "an event")
+        entry = _read_entry(table, self.entry, like=observed.name)
         observed.require(time > entry, f"a time must be after {self.entry or 0!r}")
         if not event.any():
             raise InputError(
@@ -76,9 +76,9 @@ class Survival(Family):
             censoring=event - 1,
         )
 
-    def read_context(self, table: Table) -> np.ndarray:
+    def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
         """The time at which each row is known to be free of the event; 0, without the column."""
-        return _read_entry(table, self.entry if self.entry in table.names else None)
+        return _read_entry(table, self.entry if self.entry in table.names else None, outcome.name)
 
     def survival(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The chance of no event by `time`, which is (row, 1)."""
@@ -257,22 +257,8 @@ def _untied(time: np.ndarray, event: np.ndarray, entry: np.ndarray) -> np.ndarra
     return time - gap * others / (2 * (others + 1))
 
 
-def _read_event(table: Table, name: str) -> tuple[np.ndarray, Any]:
-    """1 for an event and 0 otherwise, and the event's code. Stata's codes arrive as labels."""
-    column = table.column(name)
-    levels = two_levels([column])
-    if not any(isinstance(level, str) for level in levels):
-        return indicator(table, name, "an event"), 1
-    if len(levels) != 2 or (label := yes_level(levels)) is None:
-        raise InputError(
-            f"Can't tell which of {', '.join(map(repr, levels))} in {name!r} marks an event. Code "
-            "it as 1 for an event, and 0 for censored."
-        )
-    return as_indicator(column, label), label
-
-
-def _read_entry(table: Table, column: str | None) -> np.ndarray:
-    entry = table.numbers(column) if column else np.zeros(len(table))
+def _read_entry(table: Table, column: str | None, like: str | None) -> np.ndarray:
+    entry = table.numbers(column, like) if column else np.zeros(len(table))
     if (wrong := ~(entry >= 0)).any():
         raise InputError(
             f"The entry time {column!r} is negative or missing at {table.where(wrong)}. Count "
