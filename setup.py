@@ -90,7 +90,7 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=[np.get_include(), "fastme/_core"],
+        include_dirs=[np.get_include(), "fastme/_core/vector"],
         library_dirs=[str(numpy_root / "random" / "lib"), str(numpy_root / "_core" / "lib")],
         libraries=["npyrandom", "npymath", *([] if sys.platform == "win32" else ["m"])],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],

@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from fastme import simulate as simulate
     from fastme.densities import LogDensity as LogDensity
     from fastme.densities import log_density as log_density
+    from fastme.errors.base import Berkson as Berkson
+    from fastme.errors.base import Known as Known
+    from fastme.errors.base import Misclassified as Misclassified
+    from fastme.errors.base import Reliability as Reliability
+    from fastme.errors.base import Replicates as Replicates
+    from fastme.errors.base import Validation as Validation
+    from fastme.families import Cox as Cox
+    from fastme.families import Gaussian as Gaussian
+    from fastme.families import Logistic as Logistic
+    from fastme.families import NegativeBinomial as NegativeBinomial
+    from fastme.families import Poisson as Poisson
+    from fastme.families import Weibull as Weibull
     from fastme.fitting import fit as fit
-    from fastme.model.errors import Berkson as Berkson
-    from fastme.model.errors import Known as Known
-    from fastme.model.errors import Misclassified as Misclassified
-    from fastme.model.errors import Reliability as Reliability
-    from fastme.model.errors import Replicates as Replicates
-    from fastme.model.errors import Validation as Validation
-    from fastme.model.families import Cox as Cox
-    from fastme.model.families import Gaussian as Gaussian
-    from fastme.model.families import Logistic as Logistic
-    from fastme.model.families import NegativeBinomial as NegativeBinomial
-    from fastme.model.families import Poisson as Poisson
-    from fastme.model.families import Weibull as Weibull
     from fastme.reliability.likelihood import reliability_ml as reliability_ml
     from fastme.reliability.regression import reliability_regression as reliability_regression
     from fastme.results.comparison import compare as compare
@@ -45,18 +45,18 @@ _HOMES = {
     "log_density": "densities",
     "LogDensity": "densities",
     "RegressionFit": "results.regression",
-    "Known": "model.errors",
-    "Replicates": "model.errors",
-    "Reliability": "model.errors",
-    "Validation": "model.errors",
-    "Berkson": "model.errors",
-    "Misclassified": "model.errors",
-    "Gaussian": "model.families",
-    "Logistic": "model.families",
-    "Poisson": "model.families",
-    "NegativeBinomial": "model.families",
-    "Weibull": "model.families",
-    "Cox": "model.families",
+    "Known": "errors.base",
+    "Replicates": "errors.base",
+    "Reliability": "errors.base",
+    "Validation": "errors.base",
+    "Berkson": "errors.base",
+    "Misclassified": "errors.base",
+    "Gaussian": "families",
+    "Logistic": "families",
+    "Poisson": "families",
+    "NegativeBinomial": "families",
+    "Weibull": "families",
+    "Cox": "families",
     "error_test": "studies.presence",
     "reliability_ml": "reliability.likelihood",
     "reliability_regression": "reliability.regression",

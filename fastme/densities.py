@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from fastme._core.density import Density
 from fastme.backend.checks import real_array
+from fastme.errors.base import ErrorDesign
 from fastme.exceptions import InputError, warn
+from fastme.families import Family
 from fastme.fitting import order_components
 from fastme.guards import guarded
+from fastme.likelihood.compiled import apply_in_place, density_of, start_of
 from fastme.model.builder import build_model
-from fastme.model.design import read_design
-from fastme.model.errors import ErrorDesign
-from fastme.model.families import Family
+from fastme.model.dataset import read_design
 from fastme.model.model import Model
 from fastme.sampling.mode import feasible
-from fastme.sampling.posterior import apply_in_place, density_of, start_of
 from fastme.sampling.settings import whole_number
 
 

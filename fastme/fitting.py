@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from fastme.errors.base import ErrorDesign
 from fastme.exceptions import ConvergenceWarning, warn
+from fastme.families import Family
 from fastme.guards import guarded
+from fastme.likelihood.compiled import apply_in_place, density_of, start_of
 from fastme.model.builder import build_model
-from fastme.model.design import Design, read_design
-from fastme.model.errors import ErrorDesign
-from fastme.model.families import Family
+from fastme.model.dataset import Design, read_design
 from fastme.model.model import Model
 from fastme.results.dispersion import overdispersion
 from fastme.results.regression import RegressionFit
 from fastme.sampling import convergence
 from fastme.sampling.engine import sample
-from fastme.sampling.posterior import apply_in_place, density_of, start_of
 from fastme.sampling.settings import Seed, Settings, whole_number
 
 POINTS_KEPT = 16_000  # for prediction and leave-one-out, which gain nothing from more

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import expit
 
 import fastme
+from fastme.data.vectors import number
 from fastme.exceptions import InputError, suggest
 from fastme.guards import guarded
-from fastme.model.vectors import number
 from fastme.sampling.settings import Seed, generators, whole_number
 
 if TYPE_CHECKING:

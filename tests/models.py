@@ -166,3 +166,11 @@ def example(design, family, n, seed=0):
         "errors": errors,
     }
     return arguments | options, truth
+
+
+def logistic_problem(rows, columns=3, seed=1, intercept=True):
+    rng = np.random.default_rng(seed)
+    X, coef = rng.normal(size=(rows, columns)), rng.normal(size=columns)
+    if intercept:
+        X[:, 0] = 1
+    return coef, X, (rng.random(rows) < expit(X @ coef)).astype(float)

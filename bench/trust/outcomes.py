@@ -9,7 +9,7 @@ from scipy.special import expit
 import fastme
 from fastme.exceptions import RuledOutError
 from fastme.model.builder import build_model
-from fastme.model.design import read_design
+from fastme.model.dataset import read_design
 from fastme.model.model import Model
 from trust.designs import DESIGNS, SLOPE, SMALL, VARIANTS, World
 

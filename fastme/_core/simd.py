@@ -7,6 +7,7 @@ from types import ModuleType
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
+_MODULE = "fastme._core.kernels.kernel_"
 _NEEDS = {"baseline": (), "avx2": ("AVX2", "FMA3"), "avx512": ("AVX2", "FMA3", "AVX512_SKX")}
 
 
@@ -15,7 +16,7 @@ def available() -> list[str]:
     return [
         name
         for name, features in _NEEDS.items()
-        if all(map(__cpu_features__.get, features)) and find_spec(f"fastme._core.kernel_{name}")
+        if all(map(__cpu_features__.get, features)) and find_spec(_MODULE + name)
     ]
 
 
@@ -23,7 +24,7 @@ def load(name: str) -> ModuleType:
     if name not in available():
         choices = ", ".join(available())
         raise ImportError(f"FASTME_SIMD={name} can't run here. Unset it, or choose from {choices}.")
-    return import_module(f"fastme._core.kernel_{name}")
+    return import_module(_MODULE + name)
 
 
 def _fastest() -> str:

@@ -1,7 +1,7 @@
 # Runs the parameter table. model/ writes transforms, priors and the map back to the data's units
 # as one list of scalar instructions; this file evaluates it, and differentiates it in reverse.
 
-cdef enum Operation:  # in the order of model.tape.Operation
+cdef enum Operation:  # in the order of parameters.tape.Operation
     MULTIPLY_ADD
     DIVIDE
     EXP
@@ -20,7 +20,7 @@ cdef struct Instruction:  # slots[out] = operation(slots[a], slots[b], slots[c])
 
 
 cdef class Tape:
-    """A `model.tape.Program`, with a vector for each slot. The parameters come first."""
+    """A `parameters.tape.Program`, with a vector for each slot. The parameters come first."""
 
     cdef const int[:, ::1] table
     cdef const Instruction* code

@@ -7,9 +7,9 @@ through a slope, which is the last coordinate of the point, after the coefficien
 import numpy as np
 
 from fastme._core.density import Density
-from fastme.model.layout import PADDING, Layout, Segment, Term, aligned
-from fastme.model.tape import Program
-from fastme.sampling.posterior import density_of
+from fastme.likelihood.compiled import density_of
+from fastme.likelihood.layout import PADDING, Layout, Segment, Term, aligned
+from fastme.parameters.tape import Program
 
 
 def blank_data(rows: int, columns: int) -> np.ndarray:

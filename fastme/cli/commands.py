@@ -8,9 +8,9 @@ from fastme.cli import writing
 from fastme.cli.files.reading import read_table
 from fastme.cli.files.source import Source
 from fastme.cli.model import errors_from, family_from, priors_from, unquote
+from fastme.data.formula import formula_variables, parse
+from fastme.errors.base import Replicates, read_errors
 from fastme.guards import guarded
-from fastme.model.errors import Replicates, read_errors
-from fastme.model.formula import formula_variables, parse
 from fastme.results.report import Report, Table, figures
 from fastme.results.summary import check_level, interval
 

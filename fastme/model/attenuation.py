@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.model.families import Family
-from fastme.model.parameters import Parameter
-from fastme.model.tape import Value, dot, eliminate, log, maximum, sqrt, total
+from fastme.families import Family
 from fastme.model.unknowns import Exposure
+from fastme.parameters.tape import Value, dot, eliminate, log, maximum, sqrt, total
+from fastme.parameters.transforms import Parameter
 
 
 @dataclass(frozen=True)

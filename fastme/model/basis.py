@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.model.design import Design
-from fastme.model.errors import Validation
-from fastme.model.linear import (
+from fastme.errors.base import Validation
+from fastme.model.dataset import Design
+from fastme.numerics.least_squares import (
     Scaled,
     independent,
     partial_norms,

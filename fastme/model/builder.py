@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from fastme.data.measurement import Latent
+from fastme.errors.base import Known, Reliability, Replicates
 from fastme.exceptions import InputError
+from fastme.likelihood.layout import Layout
+from fastme.likelihood.segments import Slots
 from fastme.model import unknowns
 from fastme.model.attenuation import Regression, remove_error
 from fastme.model.basis import OFFSET, base_key, choose_basis, slope_key
 from fastme.model.checks import check_design, check_residual, stated_variance
-from fastme.model.design import Design
-from fastme.model.errors import Known, Reliability, Replicates
-from fastme.model.layout import Layout
-from fastme.model.measurement import Latent
+from fastme.model.dataset import Design
 from fastme.model.model import Model
-from fastme.model.parameters import HALF_NORMAL, Parameter, Parameters
-from fastme.model.priors import Prior
 from fastme.model.rough import (
     RoughExposure,
     as_recorded,
@@ -29,9 +28,10 @@ from fastme.model.rough import (
     rough_outcome,
     slope_evidence,
 )
-from fastme.model.segments import Slots
 from fastme.model.strata import find_strata
-from fastme.model.tape import Expr, Value, exp, log, maximum, sqrt, total
+from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Expr, Value, exp, log, maximum, sqrt, total
+from fastme.parameters.transforms import HALF_NORMAL, Parameter, Parameters
 
 MAX_COMPONENTS = 10
 CLEAR_SLOPE = 3.5  # standard errors from 0

@@ -6,18 +6,18 @@ from itertools import product
 
 import numpy as np
 
+from fastme.data.measurement import Latent
+from fastme.data.table import name_rows
+from fastme.errors.base import Known, Reliability, Replicates, Validation
+from fastme.errors.misclassified import check_record
+from fastme.errors.replicates import check_replicates
 from fastme.exceptions import InputError, RuledOutError
-from fastme.model.design import Design
-from fastme.model.errors import Known, Reliability, Replicates, Validation
-from fastme.model.evidence import CLEAR, VERY_CLEAR, WITHIN_ERROR, deviate
-from fastme.model.families import Gaussian
-from fastme.model.limit_checks import check_limits
-from fastme.model.linear import independent, regress, triangular_factor
-from fastme.model.measurement import Latent
-from fastme.model.record_checks import check_record
-from fastme.model.replicate_checks import check_replicates
+from fastme.families import Gaussian
+from fastme.families.limit_checks import check_limits
+from fastme.model.dataset import Design
 from fastme.model.rough import RoughOutcome
-from fastme.model.table import name_rows
+from fastme.numerics.evidence import CLEAR, VERY_CLEAR, WITHIN_ERROR, deviate
+from fastme.numerics.least_squares import independent, regress, triangular_factor
 
 CHECK_UNITS = "Check its units, and that it isn't a variance given as an sd or the other way round."
 

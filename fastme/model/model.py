@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastme.likelihood.layout import Layout
+from fastme.likelihood.segments import Slots, Sorter
 from fastme.model.basis import Basis
-from fastme.model.design import Design
-from fastme.model.layout import Layout
-from fastme.model.segments import Slots, Sorter
+from fastme.model.dataset import Design
 from fastme.model.strata import Strata
-from fastme.model.tape import Program
+from fastme.parameters.tape import Program
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.exceptions import InputError
-from fastme.model.columns import expand_new
-from fastme.model.design import Design, complete_columns
-from fastme.model.errors import (
+from fastme.data.columns import expand_new
+from fastme.data.levels import as_indicator, two_levels
+from fastme.data.measurement import Binary, Measurement, read_measurement
+from fastme.data.table import Column, Table
+from fastme.data.units import is_astropy
+from fastme.errors.base import (
     Berkson,
     Errors,
     Known,
@@ -19,10 +21,8 @@ from fastme.model.errors import (
     Validation,
     read_errors,
 )
-from fastme.model.levels import as_indicator, two_levels
-from fastme.model.measurement import Binary, Measurement, read_measurement
-from fastme.model.table import Column, Table
-from fastme.model.units import is_astropy
+from fastme.exceptions import InputError
+from fastme.model.dataset import Design, complete_columns
 
 QUESTION = (
     'given="true" if the new rows hold true values, as for a fitted curve, or given="measured" if '

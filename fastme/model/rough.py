@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastme.data.measurement import Latent, tamed
 from fastme.exceptions import InputError
-from fastme.model.design import Design
-from fastme.model.families.base import RoughFit
-from fastme.model.linear import (
+from fastme.families.base import RoughFit
+from fastme.model.dataset import Design
+from fastme.numerics.least_squares import (
     independent,
     partial_norms,
     regress,
@@ -15,7 +16,6 @@ from fastme.model.linear import (
     triangle,
     triangular_factor,
 )
-from fastme.model.measurement import Latent, tamed
 
 
 @dataclass(frozen=True)

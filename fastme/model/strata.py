@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fastme.data.table import name_rows
 from fastme.exceptions import InputError
-from fastme.model.design import Design
-from fastme.model.table import name_rows
+from fastme.model.dataset import Design
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from fastme.data.measurement import Binary, Latent
+from fastme.errors.base import Replicates
 from fastme.model.basis import Basis
-from fastme.model.design import Design
-from fastme.model.errors import Replicates
-from fastme.model.measurement import Binary, Latent
-from fastme.model.parameters import UNIFORM, Covariance, Parameter, Parameters
-from fastme.model.priors import Prior, is_distribution, read_prior
+from fastme.model.dataset import Design
 from fastme.model.rough import RoughExposure, RoughOutcome
 from fastme.model.strata import Strata
-from fastme.model.tape import Value, exp, total
+from fastme.parameters.priors import Prior, is_distribution, read_prior
+from fastme.parameters.tape import Value, exp, total
+from fastme.parameters.transforms import UNIFORM, Covariance, Parameter, Parameters
 
 WIDTH = 2.5  # of a default normal prior, on the inner scale
 # As a noisy log odds ratio grows, the likelihood levels off instead of falling. Under the usual

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastme.model.design import Design
-from fastme.model.errors import Berkson, Reliability, Replicates, Validation
-from fastme.model.measurement import Binary, Latent, Measurement
+from fastme.data.measurement import Binary, Latent, Measurement
+from fastme.errors.base import Berkson, Reliability, Replicates, Validation
+from fastme.model.dataset import Design
 from fastme.model.model import Model
-from fastme.model.priors import is_distribution
+from fastme.parameters.priors import is_distribution
 
 MOST_LISTED = 6
 

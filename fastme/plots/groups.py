@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, expit, gammaincinv, logit
 
-from fastme.model.design import Design
-from fastme.model.families import Logistic, Survival
+from fastme.families import Logistic, Survival
+from fastme.model.dataset import Design
 
 MOST_GROUPS = 15
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastme.data.measurement import Latent
+from fastme.errors.base import Reliability, Replicates, Validation
 from fastme.exceptions import InputError, suggest
-from fastme.model.design import Design
-from fastme.model.errors import Reliability, Replicates, Validation
-from fastme.model.families.counts import Counts
-from fastme.model.measurement import Latent
+from fastme.families.counts import Counts
+from fastme.model.dataset import Design
 from fastme.model.model import Model
 from fastme.model.rough import as_recorded, rough_exposure
 from fastme.results.fit import Fit

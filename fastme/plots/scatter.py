@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from fastme.exceptions import InputError
+from fastme.families import Logistic, Survival
 from fastme.guards import guarded
-from fastme.model.design import Design
-from fastme.model.families import Logistic, Survival
+from fastme.model.dataset import Design
 from fastme.plots.canvas import CORRECTED, DATA, NAIVE, axes_or_new, label_logs_plainly, plain
 from fastme.plots.groups import average
 from fastme.plots.relation import Covariate, Line, Relation, relation_of

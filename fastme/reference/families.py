@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import special, stats
 
-from fastme.model.design import Design
+from fastme.model.dataset import Design
 
 Values = Mapping[str, float]
 # From the design, the parameters, and (row, 1) arrays mu and s2, to each row's log I.

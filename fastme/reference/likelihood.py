@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastme.data.measurement import Latent
+from fastme.errors.base import Reliability, Replicates
 from fastme.guards import guarded
-from fastme.model.design import Design, read_design
-from fastme.model.errors import Reliability, Replicates
-from fastme.model.measurement import Latent
+from fastme.model.dataset import Design, read_design
 from fastme.model.strata import find_strata
 from fastme.reference.families import INTEGRALS, Values
 

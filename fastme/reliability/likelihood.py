@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from fastme.data.vectors import number
 from fastme.guards import guarded
-from fastme.model.vectors import number
 from fastme.reliability.line import least_squares
 from fastme.results.report import Report, Table, figures
 from fastme.results.summary import check_level

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastme.data.vectors import check_varies, complete_rows
 from fastme.exceptions import InputError
-from fastme.model.vectors import check_varies, complete_rows
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastme._core.equal_variances import EqualVariances
+from fastme._core.papers.equal_variances import EqualVariances
+from fastme.data.vectors import number
 from fastme.exceptions import ConvergenceWarning, InputError, warn
 from fastme.guards import guarded
-from fastme.model.vectors import number
 from fastme.reliability import draws as posterior
 from fastme.reliability import wording
 from fastme.reliability.draws import Range

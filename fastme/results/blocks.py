@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from fastme.families import Logistic
+from fastme.families.predictive import Eta
+from fastme.likelihood.compiled import density_of, slots_at
+from fastme.likelihood.layout import Description, Segment
+from fastme.likelihood.segments import Sorter
 from fastme.model.basis import OFFSET
-from fastme.model.design import Design
-from fastme.model.families import Logistic
-from fastme.model.families.predictive import Eta
-from fastme.model.layout import Description, Segment
+from fastme.model.dataset import Design
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
 from fastme.model.rough import as_recorded
-from fastme.model.segments import Sorter
-from fastme.sampling.posterior import density_of, slots_at
 
 CELLS = 2**16  # rows times draws in a block
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError
+from fastme.families import Survival
 from fastme.guards import guarded
-from fastme.model.design import Design
-from fastme.model.families import Survival
+from fastme.model.dataset import Design
 from fastme.results.loo import HIGH_K, error_of_sum
 from fastme.results.regression import RegressionFit
 

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastme._core.density import Density
-from fastme.model.families import NegativeBinomial, Poisson
-from fastme.model.layout import Layout
+from fastme.families import NegativeBinomial, Poisson
+from fastme.likelihood.compiled import density_of
+from fastme.likelihood.layout import Layout
 from fastme.model.model import Model
 from fastme.sampling.mode import find_mode
-from fastme.sampling.posterior import density_of
 
 CONVINCING = 4.8  # a gain in log density that Poisson counts reach in one fit of 1,000
 PROMISING = 0.75  # with large counts, the quick estimate of that gain can be a quarter of it

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError, warn
-from fastme.model.design import Design
+from fastme.model.dataset import Design
 from fastme.results import psis
 from fastme.results.blocks import Block, Posterior
 from fastme.results.report import Report, Table, figures

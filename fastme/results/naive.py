@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastme.exceptions import InputError
+from fastme.likelihood.compiled import density_of, slots_at
 from fastme.model.builder import build_model
-from fastme.model.design import without_errors
+from fastme.model.dataset import without_errors
 from fastme.model.model import Model
 from fastme.sampling.mode import find_mode
-from fastme.sampling.posterior import density_of, slots_at
 
 
 def naive_estimates(model: Model, priors: Mapping[str, Any]) -> dict[str, tuple[float, float]]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.data.units import bare, convert, unit_of
 from fastme.exceptions import InputError
-from fastme.model.design import Design
-from fastme.model.families import Survival
-from fastme.model.families.predictive import CommonNoise, Noise
+from fastme.families import Survival
+from fastme.families.predictive import CommonNoise, Noise
+from fastme.model.dataset import Design
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
-from fastme.model.units import bare, convert, unit_of
 from fastme.results.blocks import CELLS, Block, Posterior
 from fastme.results.summary import check_level, intervals
 from fastme.sampling.settings import Seed, generators

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastme._core import simd
 from fastme._core.density import Density, Monitor
-from fastme._core.divided import Divided
+from fastme._core.samplers.divided import Divided
 from fastme.exceptions import InputError
 from fastme.sampling import convergence
 from fastme.sampling.mode import Normal, feasible, find_mode, with_skew

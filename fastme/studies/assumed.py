@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.exceptions import InputError
-from fastme.model.builder import build_model
-from fastme.model.design import needed_columns, read_design
-from fastme.model.errors import (
+from fastme.data.formula import parse
+from fastme.data.measurement import Latent
+from fastme.data.table import Table
+from fastme.data.units import bare, convert_spread, unit_of
+from fastme.errors.base import (
     Berkson,
     ErrorDesign,
     Known,
@@ -19,14 +20,13 @@ from fastme.model.errors import (
     Validation,
     read_errors,
 )
-from fastme.model.families import Family
-from fastme.model.formula import parse
-from fastme.model.known import read_known
-from fastme.model.measurement import Latent
-from fastme.model.table import Table
-from fastme.model.units import bare, convert_spread, unit_of
+from fastme.errors.known import read_known
+from fastme.exceptions import InputError
+from fastme.families import Family
+from fastme.likelihood.compiled import density_of, slots_at, start_of
+from fastme.model.builder import build_model
+from fastme.model.dataset import needed_columns, read_design
 from fastme.sampling.mode import find_mode
-from fastme.sampling.posterior import density_of, slots_at, start_of
 from fastme.studies.listening import listen
 
 RATES = ("sensitivity", "specificity")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastme._core.marked_process import MarkedProcess
+from fastme._core.papers.marked_process import MarkedProcess
+from fastme.data.vectors import check_varies, complete_rows
 from fastme.exceptions import InputError, suggest
 from fastme.guards import guarded
-from fastme.model.vectors import check_varies, complete_rows
 from fastme.sampling.settings import Seed, generators, whole_number
 
 STATISTICS = ("cvm", "ks")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.data.vectors import number
+from fastme.errors.base import ErrorDesign
 from fastme.exceptions import ConvergenceWarning, InputError, RuledOutError, suggest, warn
+from fastme.families import Family, read_family
 from fastme.fitting import fit, fit_design
 from fastme.guards import guarded
-from fastme.model.design import Design, read_design
-from fastme.model.errors import ErrorDesign
-from fastme.model.families import Family, read_family
-from fastme.model.vectors import number
+from fastme.model.dataset import Design, read_design
 from fastme.results.regression import RegressionFit
 from fastme.results.summary import check_level, interval
 from fastme.sampling.settings import Seed, Settings, generators

@@ -11,9 +11,9 @@ import pandas as pd
 from fastme.cli.files.delimited import decode
 from fastme.cli.files.header import Header, file_names, header_among_sheets, numbered
 from fastme.cli.files.source import Cells, Source
+from fastme.data.table import as_series
+from fastme.data.units import unit_of
 from fastme.exceptions import InputError
-from fastme.model.table import as_series
-from fastme.model.units import unit_of
 
 
 def read_fits(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:

@@ -15,8 +15,8 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from fastme.cli.files.source import Cells, Source
+from fastme.data.table import holds_lists, limit_advice
 from fastme.exceptions import InputError
-from fastme.model.table import holds_lists, limit_advice
 
 # Not pandas' list, whose "None" is a common category. "." is how Stata and SAS export a gap.
 MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")

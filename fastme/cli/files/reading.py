@@ -14,8 +14,8 @@ from fastme.cli.files.labels import with_labels
 from fastme.cli.files.source import Cells, Source
 from fastme.cli.files.spare_rows import refuse_unlabelled_summary
 from fastme.cli.parser import FORMATS
+from fastme.data.table import UNITS
 from fastme.exceptions import InputError
-from fastme.model.table import UNITS
 
 READERS: dict[str, Callable[[BinaryIO, Source, Sequence[str]], Cells]] = {
     "text": delimited.read,

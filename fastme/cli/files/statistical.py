@@ -12,8 +12,8 @@ import pandas as pd
 
 from fastme.cli.files.header import file_names, numbered
 from fastme.cli.files.source import Cells, Source
+from fastme.data.table import holds_lists
 from fastme.exceptions import InputError
-from fastme.model.table import holds_lists
 
 _STATA_DATES = ("%tc", "%tC", "%td", "%tw", "%tm", "%tq", "%th", "%d")  # a %ty year is a number
 

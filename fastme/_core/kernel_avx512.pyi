@@ -1,2 +1,0 @@
-# The same source, compiled for another instruction set.
-from fastme._core.kernel_baseline import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""The kernel, compiled once for each instruction set."""

@@ -1,0 +1,106 @@
+# The C mirror of likelihood.layout, which says what each field means.
+
+cdef struct Term:
+    const double* data
+    const double* anchor
+    Py_ssize_t mean
+    Py_ssize_t covariance
+    Py_ssize_t log_weight
+    double sign
+
+
+cdef struct Segment:
+    Py_ssize_t rows
+    Py_ssize_t width  # the number of columns
+    Py_ssize_t stride
+    double mass
+    Family family  # NULL where only the measurements count
+    bint measured
+    bint shared_errors
+    bint shared_slopes
+    bint exact
+    bint crossed
+    Py_ssize_t readings
+    const int* latent
+    const int* shift
+    const int* error
+    const int* known_column
+    const double* known_value
+    Py_ssize_t term_count
+    Term* terms
+
+
+cdef struct Workspace:  # one term's share of a block of rows
+    Block outcome
+    Logs measurement
+    vec[BLOCK] weight  # the term's posterior probability; 0 past the last row
+
+
+cdef struct Model:
+    Py_ssize_t columns
+    Py_ssize_t latents
+    Py_ssize_t extras
+    Py_ssize_t coefficients
+    Py_ssize_t slopes
+    Py_ssize_t prevalence
+    Py_ssize_t own
+    const vec* value  # the tape's slots
+    vec* adjoint
+    bint across
+    bint differentiate
+    Workspace* spaces
+    vec* predictors
+    vec* seeds
+    vec* row_work
+    vec* folded  # coefficients on a segment's columns
+    vec* score
+
+
+cdef const int* ints(const int[::1] values) except? NULL:
+    return &values[0] if values.shape[0] else NULL
+
+
+cdef const double* doubles(const double[::1] values) except? NULL:
+    return &values[0] if values.shape[0] else NULL
+
+
+cdef mirror_segment(Segment* s, segment, Arena arena):
+    """Point into the segment's arrays, which the caller keeps alive."""
+    cdef Py_ssize_t t
+    s.rows, s.mass = segment.rows, segment.mass
+    s.width, s.stride = segment.terms[0].data.shape
+    s.family = <Family> <size_t> (FAMILIES[segment.family] if segment.family else 0)
+    s.measured, s.exact, s.crossed = segment.measured, segment.exact, segment.crossed
+    s.shared_errors, s.shared_slopes = segment.shared_errors, segment.shared_slopes
+    s.readings, s.latent = len(segment.latent), ints(segment.latent)
+    s.shift, s.error = ints(segment.shift), ints(segment.error)
+    s.known_column, s.known_value = ints(segment.known_column), doubles(segment.known_value)
+    s.term_count = len(segment.terms)
+    s.terms = <Term*> arena.take(s.term_count * sizeof(Term))
+    for t, term in enumerate(segment.terms):
+        s.terms[t] = Term(
+            doubles(term.data.reshape(-1)), doubles(term.anchor),
+            term.mean, term.covariance, term.log_weight, term.sign,
+        )
+
+
+cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
+    """Copy the layout's sizes, and take all the scratch that an evaluation will need."""
+    cdef Py_ssize_t t, terms = max([len(s.terms) for s in layout.segments], default=1)
+    cdef Py_ssize_t readings = max([len(s.latent) for s in layout.segments], default=0)
+    cdef Block* block
+    model.columns, model.latents, model.extras = layout.columns, layout.latents, layout.extras
+    model.coefficients, model.slopes = layout.coefficients, layout.slopes
+    model.prevalence, model.own = layout.prevalence, layout.own
+    model.value, model.adjoint = tape.slots, tape.adjoints
+    model.predictors = arena.vectors(predictor_count(model) * BLOCK)
+    model.seeds = arena.vectors(predictor_count(model) * BLOCK)
+    model.row_work = arena.vectors(row_work_size(readings, model.latents))
+    model.folded = arena.vectors(model.columns + readings)
+    model.score = arena.vectors(model.columns + readings)
+    model.spaces = <Workspace*> arena.take(terms * sizeof(Workspace))
+    for t in range(terms):
+        block = &model.spaces[t].outcome
+        block.own, block.own_count = tape.slots + model.own, layout.own_count
+        block.own_slopes = arena.vectors(block.own_count * BLOCK)
+        block.constants = doubles(layout.family_constants)

@@ -1,0 +1,1 @@
+"""The user's table and formula, read into checked columns."""

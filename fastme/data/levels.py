@@ -1,0 +1,109 @@
+"""The two levels of a yes/no variable, and which of them means yes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastme.data.table import Column, Table
+from fastme.exceptions import InputError
+
+MOST_LISTED = 6  # enough to show in a message that there are more than two
+
+# The alphabet would put "control" after "case", and "no" after "Yes".
+_YES = re.compile(
+    r"y|yes\b.*|true|\+|pos|positive|present|cases?|event|dead|death|died|deceased|disease|"
+    r"diseased|sick|ill|abnormal|malignant|affected|infected|exposed|treated|smoker|ever|high|"
+    r"ja|oui|s[ií]|sim"
+)
+_NO = re.compile(
+    r"n|(no|not|non|never|without)\b.*|false|-|neg|negative|absent|none|controls?|ctrl|placebo|"
+    r"censored|alive|living|survived|healthy|well|normal|benign|low|nein|nee|nej|não"
+)
+_NEGATION = re.compile(r"no|not|non|never|un|without")
+_PAIRS = ({"0", "1"}, {"f", "t"})  # plain only together: F is also female, and 1 comes before 2
+_CODE = re.compile(r"^[(\[]?\d+[)\].:= ]+(?=[^\W\d])")  # as in Stata's "1. Yes"
+
+
+def two_levels(columns: Iterable[Column]) -> list[Any]:
+    """The levels of what should be a two-valued variable, with the event, or "yes", last.
+
+    A plain label decides; then the order of an ordered categorical; then the higher number.
+    """
+    found: dict[Any, None] = {}
+    has_order = False
+    for column in columns:
+        found.update(dict.fromkeys(_some_levels(column)))
+        has_order |= is_ordered(column)
+    levels = list(found)
+    if (yes := plain_yes(levels)) is not None:
+        return sorted(levels, key=lambda level: level == yes)
+    return sorted(levels) if are_numbers(levels) and not has_order else levels
+
+
+def plain_yes(levels: Sequence[Any]) -> Any:
+    """The one of two levels that plainly means yes, or None if neither does."""
+    if len(levels) != 2:
+        return None
+    first, second = labels = [_words(level) for level in levels]
+    if set(labels) in _PAIRS:
+        return levels[second > first]
+    lean = _negates(first, second) - _negates(second, first) or _leaning(second) - _leaning(first)
+    return levels[lean > 0] if lean else None
+
+
+def read_flag(table: Table, name: str, role: str) -> tuple[np.ndarray, Any]:
+    """1 where a column says yes and 0 where it says no, and its yes. Nothing else is guessed."""
+    column = table.column(name)
+    levels, remedy = two_levels([column]), f"Code it as 1 for {role} and 0 otherwise."
+    if are_numbers(levels):
+        flags, yes = table.numbers(name), 1
+    elif (yes := plain_yes(levels)) is not None:
+        flags = as_indicator(column, yes)
+    else:
+        listed = ", ".join(map(repr, levels))
+        raise InputError(f"Can't tell which of {listed} in {name!r} marks {role}. {remedy}")
+    if (wrong := (flags != 0) & (flags != 1)).any():
+        raise InputError(
+            f"Column {name!r} is {flags[wrong][0]:g} at {table.where(wrong)}. {remedy}"
+        )
+    return flags, yes
+
+
+def as_indicator(column: Column, level: Any) -> np.ndarray:
+    """1 at `level`, 0 at any other, and NaN where the column is missing."""
+    return np.where(pd.isna(column), np.nan, np.asarray(column == level))
+
+
+def are_numbers(levels: Iterable[Any]) -> bool:
+    return all(isinstance(level, Real) for level in levels)
+
+
+def is_ordered(column: Column) -> bool:
+    return isinstance(column, pd.Categorical) and column.ordered
+
+
+def _some_levels(column: Column) -> list[Any]:
+    if isinstance(column, pd.Categorical):
+        return column.categories[:MOST_LISTED].tolist()
+    found = pd.unique(column)
+    values = np.sort(found[~np.isnan(found)][:MOST_LISTED]).tolist()
+    return [int(value) if value.is_integer() else value for value in values]
+
+
+def _words(level: object) -> str:
+    """In lower case, with single spaces between them."""
+    label = f"{level:g}" if isinstance(level, Real) else _CODE.sub("", str(level).strip().lower())
+    return re.sub(r"(?<=\w)[-_ .]+(?=\w)", " ", label)
+
+
+def _negates(label: str, other: str) -> bool:
+    label, other = label.replace(" ", ""), other.replace(" ", "")
+    return label.endswith(other) and bool(_NEGATION.fullmatch(label.removesuffix(other)))
+
+
+def _leaning(label: str) -> int:
+    return bool(_YES.fullmatch(label)) - bool(_NO.fullmatch(label))

@@ -1,0 +1,43 @@
+"""The outcome's families. Each class goes with one file of `_core/families`."""
+
+from fastme.exceptions import InputError, suggest
+from fastme.families.base import Family, Outcome
+from fastme.families.counts import NegativeBinomial, Poisson
+from fastme.families.gaussian import Gaussian
+from fastme.families.logistic import Logistic
+from fastme.families.survival import Cox, Survival, Weibull
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (Gaussian, Logistic, Poisson, NegativeBinomial, Weibull, Cox)
+}
+
+__all__ = [
+    "FAMILIES",
+    "Cox",
+    "Family",
+    "Gaussian",
+    "Logistic",
+    "NegativeBinomial",
+    "Outcome",
+    "Poisson",
+    "Weibull",
+    "read_family",
+]
+
+
+def read_family(family: object) -> Family:
+    """A family from its name, or itself."""
+    if isinstance(family, Family):
+        return family
+    name = family.name if isinstance(family, type) and issubclass(family, Family) else family
+    found = FAMILIES.get(str(name).lower().replace("-", "_").replace(" ", "_"))
+    if str(name).lower() in ("binomial", "bernoulli", "binary"):  # all nearer to a wrong name
+        raise InputError(f'For a {name} outcome, write family="logistic", or Logistic(trials=...).')
+    if found is None:
+        raise InputError(f"There is no family {family!r}. {suggest(family, FAMILIES)}")
+    if issubclass(found, Survival):
+        raise InputError(
+            f"A survival model must know which times are events: write "
+            f'family=fastme.{found.__name__}(event="column").'
+        )
+    return found()

@@ -1,0 +1,149 @@
+"""Linear regression, with limits."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+
+from fastme.data.levels import read_flag
+from fastme.data.measurement import tamed
+from fastme.data.table import Table
+from fastme.exceptions import InputError
+from fastme.families.base import (
+    Family,
+    Observed,
+    Outcome,
+    RoughFit,
+    check_names,
+    one_level,
+)
+from fastme.families.predictive import Eta, Noise
+from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Value
+from fastme.parameters.transforms import Parameter, Parameters
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """The outcome is normal around the linear predictor.
+
+    Parameters
+    ----------
+    sigma : float
+        Fix the residual sd. 0 gives Deming or York regression.
+    less_than, greater_than : str
+        A 0/1 column marking the rows whose measurement, error bar included, fell below (or
+        above) the value given.
+
+    Examples
+    --------
+    >>> family = Gaussian(less_than="is_upper_limit")
+    """
+
+    sigma: float | None = None
+    less_than: str | None = None
+    greater_than: str | None = None
+
+    name = "gaussian"
+    title = "Linear regression"
+    is_linear = True
+
+    def __post_init__(self) -> None:
+        check_names(self, less_than=self.less_than, greater_than=self.greater_than)
+        if not (
+            self.sigma is None or (isinstance(self.sigma, Real) and 0 <= self.sigma < math.inf)
+        ):
+            raise InputError(
+                f"sigma must be a number, 0 or more, or None to fit it; not {self.sigma!r}."
+            )
+
+    @property
+    def droppable_columns(self) -> tuple[str, ...]:
+        return ()  # a blank flag may well mean "no limit", and dropping those rows would bias
+
+    def needs_error_bar(self, table: Table) -> np.ndarray:
+        return self._sides(table) == 0
+
+    def read(self, observed: Observed) -> Outcome:
+        y, sides = observed.numbers(), self._sides(observed.table)
+        net = y - observed.offset
+        if np.ptp(net) == 0:
+            raise one_level(observed.name, f"{y[0]:g}")
+        if sides.all() and np.ptp(sides) == 0:
+            raise InputError(
+                f"Every value of {observed.name!r} is marked as a limit, so nothing fixes the "
+                "line. Check that the column has 1 for a limit, and 0 for a measurement."
+            )
+        net = tamed(net, observed.error_variance)
+        centre, scale = float(net.mean()), float(net.std(ddof=1))
+        inner, constant = (y - centre) / scale, -math.log(scale * math.sqrt(2 * math.pi))
+        outcome = Outcome(
+            observed.name,
+            y.copy(),
+            inner[None],
+            ("gaussian",),
+            self._words(observed, sides),
+            constant,
+            centre=centre,
+            scale=scale,
+        )
+        if not sides.any():
+            return outcome
+        return replace(
+            outcome,
+            columns=np.stack([inner, sides]),
+            kernels=("gaussian", "gaussian_limit"),
+            kernel_of_row=(sides != 0).astype(int),
+            constant=np.where(sides, 0.0, constant),
+            censoring=sides,
+        )
+
+    def add_parameters(self, table: Parameters, outcome: Outcome, fit: RoughFit) -> list[Parameter]:
+        if self.sigma is not None:
+            return []
+        default = Prior("halfnorm", scale=fit.spread)
+        return [table.positive("sigma", fit.residual_sd, default, unit=outcome.scale)]
+
+    def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
+        sigma = own[0].value if self.sigma is None else self.sigma / outcome.scale
+        return [sigma * sigma]
+
+    def without_errors(self) -> Family:
+        return replace(self, sigma=None)
+
+    def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
+        return outcome.centre + outcome.scale * eta.mu
+
+    def draw(self, eta: Eta, outcome: Outcome, noise: Noise) -> np.ndarray:
+        return outcome.centre + outcome.scale * replace(eta, s2=eta.s2 + eta.own[0]).sample(noise)
+
+    def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        from scipy.special import ndtr
+
+        return ndtr((y - self.mean(eta, outcome)) / (outcome.scale * np.sqrt(eta.s2 + eta.own[0])))
+
+    def _sides(self, table: Table) -> np.ndarray:
+        """1 where the outcome is below the value given, -1 where above, and otherwise 0."""
+        below, above = (
+            read_flag(table, column, "a limit")[0] if column else np.zeros(len(table))
+            for column in (self.less_than, self.greater_than)
+        )
+        if (both := below * above > 0).any():
+            raise InputError(
+                f"{self.less_than!r} and {self.greater_than!r} are both 1 at {table.where(both)}. "
+                "A value can be a limit from one side only."
+            )
+        return below - above
+
+    def _words(self, observed: Observed, sides: np.ndarray) -> str:
+        words = f"{observed.name} is normal around the linear predictor"
+        role = "the intrinsic scatter" if observed.error_variance.any() else "the residual sd"
+        words += f"; sigma is {role}" + ("" if self.sigma is None else f", fixed at {self.sigma:g}")
+        kinds = ((1, self.less_than, "below"), (-1, self.greater_than, "above"))
+        limits = [
+            f"{(sides == side).sum():,} of {len(sides):,} are {word} the value given"
+            for side, column, word in kinds
+            if column
+        ]
+        return ". ".join([*limits, words]) + "."

@@ -1,0 +1,1 @@
+"""Rows sorted into segments, and laid out as the compiled core reads them."""

@@ -1,0 +1,105 @@
+"""The linear-Gaussian description that the compiled density reads. It names no error design.
+
+A "slot" is an index into the program's slots; an "offset" is the first of a run of them. With p
+exact columns z (the first is all ones), q latents and e extras, see `_core/segments` for how
+these combine. An extra is noise of known variance that enters eta through a slope.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastme.numerics.least_squares import CHUNK, Indexable
+from fastme.parameters.tape import Program
+
+PADDING = 8  # the widest vector
+
+
+@dataclass(frozen=True)
+class Term:
+    """One term in the sum that is a row's likelihood."""
+
+    data: np.ndarray  # (column, padded row): z, readings, the family's columns, known variances
+    anchor: np.ndarray  # the z at which to work out slopes that all rows share
+    mean: int  # offset of the latents' (q, p) coefficients on z
+    covariance: int  # offset of their (q, q) covariance
+    log_weight: int  # slot
+    sign: float = 0.0  # if not 0, the weight has a factor expit(sign * prevalence'z)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Rows that have the same m readings, and the same terms."""
+
+    rows: int
+    terms: Sequence[Term]
+    family: str | None  # the compiled family; None leaves the outcome out
+    latent: np.ndarray  # for each reading, which latent it measures
+    shift: np.ndarray  # for each reading, the slot of its mean shift
+    error: np.ndarray  # m * m slots: the part of the error covariance that is a parameter
+    # The part that is known: m * m among readings, m with the outcome, e variances of extras.
+    known_column: np.ndarray  # for each, a column of the data
+    known_value: np.ndarray  # or its value, if the errors are shared
+    shared_errors: bool = True
+    shared_slopes: bool = True
+    exact: bool = False  # s2 is 0
+    crossed: bool = True  # False promises that no reading's error is correlated with the outcome's
+    measured: bool = True  # False leaves the readings' density to another segment
+    mass: float = 1.0  # real rows per row, when the rows are a factor of the cross-products
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A whole model."""
+
+    program: Program
+    log_prior: int  # slot
+    columns: int  # p
+    latents: int  # q
+    extras: int  # e
+    coefficients: int  # offset of eta's p coefficients on z
+    slopes: int  # offset of (q + e, p): each slope is itself linear in z
+    prevalence: int  # offset of p coefficients
+    own: int  # offset of the family's parameters
+    own_count: int
+    family_constants: np.ndarray
+    segments: Sequence[Segment] = ()
+    constant: float = 0.0
+
+
+class Description(NamedTuple):
+    """What the density's `describe` gives. Each array is (term, row, point), on the inner scale."""
+
+    log_weight: np.ndarray  # of the term and the readings together
+    log_likelihood: np.ndarray  # log I, less the outcome's constant
+    mu: np.ndarray
+    s2: np.ndarray
+    means: np.ndarray  # one array for each latent, then each extra, given y too if there is one
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, fields: np.ndarray) -> "Description":
+        return cls(fields[0], fields[1], fields[2], fields[3], fields[4::2], fields[5::2])
+
+
+def aligned(columns: int, rows: int) -> np.ndarray:
+    """An empty (column, row) array. A vector that straddled cache lines would load slowly."""
+    memory = np.empty(columns * rows + PADDING)
+    skip = -memory.ctypes.data % 64 // 8
+    return memory[skip : skip + columns * rows].reshape(columns, rows)
+
+
+def padded(columns: Sequence[Indexable], rows: np.ndarray) -> np.ndarray:
+    """The given rows of each column, with the last repeated to fill a whole vector."""
+    length = len(rows) + -len(rows) % PADDING
+    memory = np.empty(len(columns) * length + PADDING)
+    skip = -memory.ctypes.data % 64 // 8  # a vector that straddles cache lines loads slowly
+    data = memory[skip : skip + len(columns) * length].reshape(len(columns), length)
+    for start in range(0, len(rows), CHUNK):
+        part = rows[start : start + CHUNK]
+        for target, column in zip(data, columns, strict=True):
+            target[start : start + len(part)] = column[part]
+    data[:, len(rows) :] = data[:, len(rows) - 1, None]
+    return data

@@ -1,0 +1,1 @@
+"""Small pieces of statistics that several folders use."""

@@ -1,0 +1,1 @@
+"""Parameters as a recorded program: their transforms, priors and units."""

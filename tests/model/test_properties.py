@@ -1,0 +1,150 @@
+"""Properties that hold for any model: of the builder, its program and the kernels."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from built import build
+from hypothesis import assume, given, reject, settings
+from hypothesis import strategies as st
+from models import DESIGNS, FAMILIES, example
+
+from fastme import InputError, reference
+from fastme._core import simd
+from fastme.data.formula import formula_variables
+from fastme.likelihood.compiled import density_of, slots_at
+from fastme.parameters import tape
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastme.DataWarning", "error::RuntimeWarning")
+KERNELS = [simd.load(name) for name in simd.available()]
+SEEDS = st.integers(0, 2**32)
+
+
+def quick(examples):
+    return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
+
+
+def examples(fewest, most):
+    designs, families = st.sampled_from(list(DESIGNS)), st.sampled_from(list(FAMILIES))
+    drawn = st.builds(example, designs, families, st.integers(fewest, most), SEEDS)
+    return drawn.map(lambda pair: pair[0])
+
+
+def built(arguments):
+    try:
+        return build(**arguments)
+    except InputError:
+        reject()
+
+
+def near_start(model, seed, spread, count):
+    steps = np.random.default_rng(seed).normal(size=(len(model.start), count))
+    return model.start[:, None] + spread * steps
+
+
+def log_likelihood(model, points):
+    prior = slots_at(model.layout.program, points, model.layout.log_prior, 1)[0]
+    return density_of(model.layout).evaluate(points) - prior
+
+
+DAMAGE = st.tuples(
+    st.sampled_from(["y", "x", "z", "u", "b", "x1", "x2", "x_err", "b_said", "dose", "shift"]),
+    st.sampled_from([np.nan, np.inf, 0, 1, -1, 1e9, 1e-9]),
+    st.sampled_from([slice(1), slice(1, None), slice(None, None, 2), slice(None)]),
+)
+
+
+@quick(150)
+@given(examples(2, 40), st.lists(DAMAGE, max_size=2))
+def test_small_or_damaged_data_is_refused_or_has_a_finite_density(arguments, damage):
+    data = arguments["data"]
+    for column, value, rows in damage:
+        values = data[column].to_numpy(float, copy=True)
+        values[rows] = value
+        data[column] = values
+    before = data.copy()
+    with contextlib.suppress(InputError):
+        model = build(**arguments)
+        values, gradients = density_of(model.layout).differentiate(model.start[None])
+        assert np.isfinite(values).all()
+        assert np.isfinite(gradients).all()
+        assert len(set(model.names)) == len(model.names)
+    assert data.equals(before)
+
+
+@quick(25)
+@given(examples(30, 600))
+def test_the_order_of_rows_does_not_matter(arguments):
+    """At given values of the parameters, which the reference takes by name."""
+    assume(arguments["family"].name != "cox")  # whose baseline isn't in the data's own terms
+    shuffled = built(arguments | {"data": arguments["data"].sample(frac=1, random_state=1)})
+    point = near_start(shuffled, 0, 0.2, 1)
+    values = slots_at(shuffled.report, point, shuffled.report.dimension, len(shuffled.names))
+    named = dict(zip(shuffled.names, values[:, 0], strict=True))
+    expected = reference.Likelihood(**arguments)(named)
+    assert log_likelihood(shuffled, point)[0] == pytest.approx(expected, rel=1e-8)
+
+
+@quick(40)
+@given(examples(20, 300), SEEDS, st.integers(1, 70), st.sampled_from([0.01, 0.5]))
+def test_every_kernel_and_batch_size_gives_one_density(arguments, seed, count, spread):
+    model = built(arguments)
+    points = near_start(model, seed, spread, count)
+    expected = density_of(model.layout).differentiate(points.T)[0]
+    for kernel in KERNELS:
+        found = kernel.RegressionDensity(model.layout).evaluate(points)
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=2e-8 * model.design.rows)
+
+
+@quick(30)
+@given(examples(20, 60), SEEDS, st.sampled_from([30, 1e4, 1e300, np.inf, np.nan]))
+def test_a_wild_point_is_never_preferred_and_harms_no_other(arguments, seed, size):
+    model = built(arguments)
+    density, points = density_of(model.layout), near_start(model, seed, 0.1, 9)
+    expected = density.evaluate(points)
+    points[seed % len(points), 4] = size * (-1) ** (seed // 2)
+    found = density.evaluate(points)
+    assert not found[4] > expected[4]
+    np.testing.assert_allclose(np.delete(found, 4), np.delete(expected, 4), atol=1e-5)
+
+
+@quick(100)
+@given(st.text(st.characters(exclude_characters="`", exclude_categories=["Cs"]), min_size=1))
+def test_any_name_survives_backticks(name):
+    formula = f"outcome ~ `{name}` + center(`{name}`):other"
+    assert formula_variables(formula) == ["outcome", name, "other"]
+
+
+@quick(150)
+@given(st.lists(st.sampled_from([*"xzg120+-*/:^|~().,`{}' ", "C(", "I(", "np.exp("]), max_size=8))
+def test_any_formula_is_read_or_refused(pieces):
+    data = {"y": [1, 3, 2, 5, 4.5], "x": [2, 1, 4, 3, 7], "z": [0, 1, 5, 2, 2], "g": list("ababb")}
+    with contextlib.suppress(InputError):
+        assert build("y ~ x" + "".join(pieces), data, "gaussian", None).names[-1] == "sigma"
+
+
+# Each keeps its value finite and in its domain, given NumPy's functions or the tape's.
+STEPS = [
+    lambda f, a, b: a + b,
+    lambda f, a, b: 2 - a * b,
+    lambda f, a, b: 0 * a - 1.5 * b,
+    lambda f, a, b: a / (1 + b * b),
+    lambda f, a, b: f.log(3 * f.exp(a / (1 + a * a))),
+    lambda f, a, b: f.log(f.exp(1 / (1 + a * a)) + 1),
+    lambda f, a, b: f.sqrt(a * a + 0.5),
+    lambda f, a, b: f.maximum(a, b - 0.1),
+]
+PLACES = st.integers(0, 20)
+
+
+@quick(100)
+@given(st.lists(st.tuples(st.sampled_from(STEPS), PLACES, PLACES), max_size=8), SEEDS)
+def test_a_compiled_program_does_the_arithmetic_that_was_recorded(steps, seed):
+    points, recording = np.random.default_rng(seed).normal(size=(2, 5)), tape.Tape()
+    symbols, numbers = [recording.coordinate(), recording.coordinate(), 0.5], [*points, 0.5]
+    for step, a, b in steps:
+        a, b = a % len(symbols), b % len(symbols)
+        symbols.append(step(tape, symbols[a], symbols[b]))
+        numbers.append(step(np, numbers[a], numbers[b]))
+    found = slots_at(recording.compile(symbols), points, 2, len(symbols))
+    np.testing.assert_allclose(found, np.broadcast_arrays(*numbers), rtol=1e-9, atol=1e-12)

@@ -1,0 +1,177 @@
+"""Public data sets, against published results. The tests skip if they aren't there."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastme
+from fastme import Gaussian, Known, Misclassified, Replicates, Validation
+
+FOLDER = Path(__file__).parents[3] / "shared" / "data"
+SDS = 0.3  # how far a posterior mean may be from the published one, in posterior sds
+
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the public data sets aren't here")
+
+
+def read(name):
+    return pd.read_csv(FOLDER / f"{name}.csv")
+
+
+def assert_near(fit, published, sds=SDS):
+    for name, value in published.items():
+        draws = fit.draws[name]
+        assert abs(draws.mean() - value) < sds * draws.std(), name
+
+
+def test_framingham_with_two_readings():
+    errors = {"sbp": Replicates("sbp1", "sbp2")}
+    fit = fastme.fit(
+        "disease ~ sbp + smoking", read("framingham_641"), family="logistic", errors=errors, seed=1
+    )
+    assert_near(fit, {"Intercept": -2.362, "sbp": 1.897, "smoking": 0.399})
+    assert fit.summary().loc["sbp", "naive"] == pytest.approx(1.669, abs=0.02)
+
+
+def test_framingham_with_a_known_variance():
+    data, errors = read("framingham_1615_refitme"), {"w1": Known(var=0.006295)}
+    fit = fastme.fit("Y ~ w1 + z1 + z2 + z3", data, family="logistic", errors=errors, seed=1)
+    assert_near(fit, {"w1": 1.955})
+    assert fit.summary().loc["w1", "naive"] == pytest.approx(1.707, abs=0.02)
+
+
+def test_framinghams_four_readings_come_from_two_visits():
+    errors = {"sbp": Replicates("SBP21", "SBP22", "SBP31", "SBP32")}
+    with pytest.warns(fastme.DataWarning, match="average each visit first"):
+        fastme.fit(
+            "FIRSTCHD ~ sbp + AGE",
+            read("framingham_1615"),
+            family="logistic",
+            errors=errors,
+            seed=1,
+        )
+
+
+def test_wells():
+    fit = fastme.fit("switch ~ I(dist/100) + arsenic", read("wells"), family="logistic", seed=1)
+    assert_near(fit, {"Intercept": 0.002, "I(dist / 100)": -0.896, "arsenic": 0.462})
+
+
+def test_tully_fisher():
+    errors = {"logv": Known(sd="logv_err"), "M_K": Known(sd="M_K_err")}
+    assert_near(
+        fastme.fit("M_K ~ logv", read("hyperfit_tfr"), errors=errors, seed=1), {"logv": -9.447}
+    )
+
+
+def test_visceral_fat():
+    fit = fastme.fit(
+        "ir_ln ~ vat + sex + age + tbf", read("mecor_vat"), errors={"vat": Validation("wc")}, seed=1
+    )
+    assert_near(fit, {"vat": 0.1957})
+    assert fit.summary().loc["vat", "naive"] == pytest.approx(0.097, abs=0.001)
+
+
+@pytest.mark.parametrize(("sigma", "slope"), [(0, 0.973), (None, 0.895)])
+def test_arsenate(sigma, slope):
+    errors = {"aas": Known(sd="se.aas"), "aes": Known(sd="se.aes")}
+    fit = fastme.fit("aes ~ aas", read("arsenate"), family=Gaussian(sigma), errors=errors, seed=1)
+    assert_near(fit, {"aas": slope})
+
+
+def test_cervical_cancer():
+    errors = {"x": Misclassified(proxy="w", differential=True)}
+    assert_near(
+        fastme.fit("d ~ x", read("bugs_cervix"), family="logistic", errors=errors, seed=1),
+        {"x": 0.6156},
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The validated rows contradict")
+@pytest.mark.parametrize("differential", [False, True])
+def test_wilms_two_phase(differential):
+    data = read("wilms_twophase")
+    data["histol"] = data["histol"].where(data["in_phase2"] == 1)
+    errors = {"histol": Misclassified(proxy="instit", differential=differential)}
+    fit = fastme.fit("rel ~ histol", data, family="logistic", errors=errors, seed=1)
+    assert_near(fit, {"histol": np.log(6.16)}, sds=2)
+
+
+def test_nhanes_survival():
+    fit = fastme.fit(
+        "t ~ sbp + age + smoke + sex + diabetes",
+        read("nhanes3_3433"),
+        family=fastme.Weibull("d"),
+        errors={"sbp": Replicates("sbp1", "sbp2")},
+        seed=1,
+    )
+    assert_near(
+        fit, {"sbp": 0.1130, "age": 0.9055, "smoke": 0.2701, "sex": 0.4455, "diabetes": 0.5920}
+    )
+
+
+def test_roaches():
+    data = read("roaches").assign(log_days=lambda d: np.log(d["exposure2"]))
+    formula = "y ~ I(roach1/100) + treatment + senior"
+    with pytest.warns(fastme.DataWarning, match="overdispersed.*NegativeBinomial"):
+        fit = fastme.fit(formula, data, family="poisson", offset="log_days", seed=1)
+    assert_near(
+        fit, {"Intercept": 3.09, "I(roach1 / 100)": 0.70, "treatment": -0.52, "senior": -0.38}
+    )
+
+
+def test_a_text_outcome():
+    assert "The event is type = Yes" in str(
+        fastme.fit("type ~ glu + bmi", read("pima_tr"), family="logistic", seed=1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "errors", "family"),
+    [
+        ("hogg2010", "y ~ x", {("x", "y"): Known(sd=("x_err", "y_err"), corr="corxy")}, Gaussian()),
+        (
+            "hyperfit_mjb",
+            "`B/T` ~ logM + logj",
+            {
+                ("logM", "logj"): Known(sd=("logM_err", "logj_err"), corr="corMJ"),
+                "B/T": Known(sd="B/T_err"),
+            },
+            Gaussian(),
+        ),
+        (
+            "hyperfit_mjb",
+            "logj ~ logM + `B/T`",
+            {
+                ("logM", "logj"): Known(sd=("logM_err", "logj_err"), corr="corMJ"),
+                "B/T": Known(sd="B/T_err"),
+            },
+            Gaussian(),
+        ),
+        (
+            "msigma_harris46",
+            "obsy ~ obsx",
+            {"obsx": Known(sd="errx"), "obsy": Known(sd="erry")},
+            Gaussian(),
+        ),
+        (
+            "msigma_upper_limits",
+            "MBH ~ I(SIG - 2.3)",
+            {"SIG": Known(sd="DSIG"), "MBH": Known(sd="DMBH")},
+            Gaussian(less_than="UPPERLIMIT"),
+        ),
+        (
+            "waffle_divorce",
+            "Divorce ~ Marriage + MedianAgeMarriage",
+            {"Marriage": Known(sd="Marriage SE"), "Divorce": Known(sd="Divorce SE")},
+            Gaussian(),
+        ),
+    ],
+)
+def test_error_bars_fit_without_a_warning(name, formula, errors, family):
+    fit = fastme.fit(formula, read(name), family=family, errors=errors, seed=1)
+    assert fit.info["warnings"] == []
+    assert "intrinsic scatter" in str(fit)
+    if family.less_than:
+        assert "49 of 244 are below the value given" in str(fit)
