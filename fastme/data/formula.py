@@ -21,15 +21,16 @@ MOST_PRODUCTS = 20_000  # that formulaic is asked to form; it then drops the rep
 
 _FEW_GROUPS = "If the groups are few, add them as a factor, C(group)."
 _FOREIGN = {
-    "offset": "Name the offset's column in offset= instead.",
+    "offset": "Name the offset's column in offset= or --offset instead.",
     "factor": "Write C(...) for a factor.",
     "as.factor": "Write C(...) for a factor.",
-    "Surv": 'Put the time on the left, and write family=fastme.Cox(event="column").',
+    "Surv": 'Put the time on the left, and write family=fastme.Cox(event="column") or '
+    "--family cox --event column.",
     "cbind": 'Put the successes on the left, and write family=fastme.Logistic(trials="column").',
     **dict.fromkeys(("me", "mi"), "Write the variable alone, and describe its error in errors=."),
     "strata": "There is one baseline hazard: fit each stratum apart, or add the factor as C(...).",
     **dict.fromkeys(("cluster", "frailty"), f"Rows are taken as independent. {_FEW_GROUPS}"),
-    **dict.fromkeys(("s", "ns", "rcs", "pspline"), "For an exact covariate, write cr(z, df=4)."),
+    **dict.fromkeys(("s", "ns", "rcs", "pspline"), "For an exact covariate, write bs(z, df=4)."),
     "ifelse": "Write np.where(condition, a, b).",
     "relevel": 'Write C(group, Treatment("level")).',
 }
@@ -37,7 +38,7 @@ _FOREIGN = {
 _ADDITIONS = {
     "weights": 'Weights aren\'t supported. If they are 1 / variance, give the sds in errors={"y": '
     'fastme.Known(sd="column")}; if they count identical rows, repeat the rows.',
-    **dict.fromkeys(("se", "mi"), 'Write errors={"y": fastme.Known(sd="column")}.'),
+    **dict.fromkeys(("se", "mi"), 'Write errors={"y": fastme.Known(sd="e")}, or --sd y=e.'),
     "trials": 'Write family=fastme.Logistic(trials="column").',
     "cens": 'Write family=fastme.Gaussian(less_than="column"), or fastme.Cox(event="column").',
     "rate": "Put its log in a column, and name that in offset=.",

@@ -15,13 +15,13 @@ MOST_LISTED = 6  # enough to show in a message that there are more than two
 
 # The alphabet would put "control" after "case", and "no" after "Yes".
 _YES = re.compile(
-    r"y|yes\b.*|true|\+|pos|positive|present|cases?|event|dead|death|died|deceased|disease|"
-    r"diseased|sick|ill|abnormal|malignant|affected|infected|exposed|treated|smoker|ever|high|"
-    r"ja|oui|s[ií]|sim"
+    r"y|yes\b.*|true|.*\+|pos|.*positive\b.*|present|cases?|event|dead|death|died|deceased|"
+    r"diseased?|sick|ill|abnormal|malignant|affected|infected|exposed|treated|vaccinated|smoker|"
+    r"ever|high|ja|oui|s[ií]|sim"
 )
 _NO = re.compile(
-    r"n|(no|not|non|never|without)\b.*|false|-|neg|negative|absent|none|controls?|ctrl|placebo|"
-    r"censored|alive|living|survived|healthy|well|normal|benign|low|nein|nee|nej|não"
+    r"n|(no|not|non|never|without)\b.*|false|.*-|neg|.*negative\b.*|absent|none|controls?|ctrl|"
+    r"placebo|censored|alive|living|surviv(ed|or)|healthy|well|normal|benign|low|nein|nee|nej|não"
 )
 _NEGATION = re.compile(r"no|not|non|never|un|without")
 _PAIRS = ({"0", "1"}, {"f", "t"})  # plain only together: F is also female, and 1 comes before 2
@@ -39,19 +39,24 @@ def two_levels(columns: Iterable[Column]) -> list[Any]:
         found.update(dict.fromkeys(_some_levels(column)))
         has_order |= is_ordered(column)
     levels = list(found)
-    if (yes := plain_yes(levels)) is not None:
+    if (yes := plain_yes(levels, has_order)) is not None:
         return sorted(levels, key=lambda level: level == yes)
     return sorted(levels) if are_numbers(levels) and not has_order else levels
 
 
-def plain_yes(levels: Sequence[Any]) -> Any:
-    """The one of two levels that plainly means yes, or None if neither does."""
+def plain_yes(levels: Sequence[Any], has_order: bool = False) -> Any:
+    """The one of two levels that plainly means yes, or None if neither does.
+
+    A mere prefix, as in "unemployed", isn't plain enough to overrule an order.
+    """
     if len(levels) != 2:
         return None
     first, second = labels = [_words(level) for level in levels]
     if set(labels) in _PAIRS:
         return levels[second > first]
-    lean = _negates(first, second) - _negates(second, first) or _leaning(second) - _leaning(first)
+    lean = _leaning(second) - _leaning(first)
+    if not (lean or has_order):
+        lean = _negates(first, second) - _negates(second, first)
     return levels[lean > 0] if lean else None
 
 
@@ -106,4 +111,6 @@ def _negates(label: str, other: str) -> bool:
 
 
 def _leaning(label: str) -> int:
+    if (negated := re.fullmatch(r"(?:not|non|un) ?(...+)", label)) and _leaning(negated[1]):
+        return -_leaning(negated[1])  # the opposite of "healthy" means yes
     return bool(_YES.fullmatch(label)) - bool(_NO.fullmatch(label))

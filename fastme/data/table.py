@@ -28,7 +28,7 @@ class Table:
 
     def __init__(self, data: Any, units: Mapping[str, Any] | None = None) -> None:
         """A column that has a unit is converted to its entry in `units`, if it has one."""
-        data = _from_fits(data)
+        data = from_fits(data) if type(data).__name__ == "FITS_rec" else data
         self.units = dict(units or {})  # of the columns read so far; None if one has none
         self.names = _column_names(data)
         if not self.names:
@@ -208,14 +208,16 @@ def distinct(values: np.ndarray, most: int) -> np.ndarray | None:
     return found
 
 
-def _from_fits(data: Any) -> Any:
-    """The records of `fits.getdata` keep their units and null values apart from their columns."""
-    if not (is_astropy(data) and type(data).__name__ == "FITS_rec"):
-        return data
+def from_fits(records: Any) -> Any:
+    """FITS records keep their units and null values apart from their columns."""
     from astropy.io.fits import BinTableHDU
     from astropy.table import Table as AstropyTable
 
-    return AstropyTable.read(BinTableHDU(data), unit_parse_strict="silent")
+    table = AstropyTable.read(BinTableHDU(records), unit_parse_strict="silent")
+    for name in table.colnames:
+        if table[name].dtype == bool and (stored := np.asarray(records)[name]).dtype == np.int8:
+            table[name] = np.ma.array(table[name], mask=stored == 0)  # neither T nor F
+    return table
 
 
 def _column_names(data: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from fastme.exceptions import InputError
 from fastme.numerics.evidence import VERY_CLEAR, deviate
 from fastme.numerics.least_squares import triangular_factor
 
-MOST_PAIRS = 0.75  # of a limit and a measurement, in which the limit is on the wrong side
+MOST_PAIRS = 0.6  # of a limit and a measurement, in which the limit is on the wrong side
 FEWEST_ROWS = 5
 
 

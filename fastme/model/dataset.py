@@ -73,7 +73,7 @@ def read_design(
     table, dropped = _drop_gaps(table, needed_columns(parsed, chosen, designs, offset))
     designs = {key: d for key, d in designs.items() if not _is_exact(key, d, table)}
     readings = {names[0]: reading_columns(names, d)[0] for names, d in designs.items()}
-    warnings = list(check_missing_codes(table, _measured_columns(parsed, designs)))
+    warnings = list(check_missing_codes(table, _measured_columns(parsed, designs), formula))
     measurement = read_measurement(
         designs, table, parsed.outcome_column, chosen.needs_error_bar(table)
     )

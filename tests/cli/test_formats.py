@@ -116,6 +116,7 @@ LABELLED = {
     "in the order of the codes": ([2, 1, 2], {1: "low", 2: "high"}, {}, ["high", "low", "high"]),
     "two codes, one label": ([1, 2, 3], {1: "Yes", 2: "No", 3: "No"}, {}, ["Yes", "No", "No"]),
     "a scale's ends": ([1, 2, 3, 4, 5], ENDS, {}, [1, 2, 3, 4, 5]),
+    "a slider's ends": ([0, 0.4, 9.5, 10], {0: "No pain", 10: "Worst"}, {}, [0, 0.4, 9.5, 10]),
     "numerals between": ([1, 2, 4, 5], ENDS | {2: "2", 4: "4"}, {}, [1, 2, 4, 5]),
     "an unused label": ([31, 45], {-9: "Refused"}, {}, [31, 45]),
     "missing by code": ([31, -9, 45], {-9: "Refused"}, {"missing": ["-9"]}, [31, None, 45]),
@@ -149,6 +150,7 @@ def test_value_labels(saved, suffix, codes, labels, options, expected):
         ([31, 99, 45], {99: "refused"}),
         ([97, 98, 96], {98: "verweigert"}),
         ([2, 9, 4, 5], ENDS | {9: "sans avis"}),
+        ([1, 9, 8], {0: "None", 9: "Keine Angabe"}),
         ([2, 5, 3, 4], {1: "Never", 5: "Don't know"}),
     ],
 )
@@ -248,6 +250,20 @@ def test_the_fits_table_with_the_columns_is_found(tmp_path):
     with pytest.raises(InputError, match="'1' and '2' both have"):
         read(path, "y")
     assert read(path, "y", sheet="2")["y"].tolist() == [3, 4]
+
+
+def test_a_null_among_fits_truth_values(saved):
+    path = saved("fits", SMALL)
+    Table({"b": [True, False, True]}).write(path, overwrite=True)
+    path.write_bytes(path.read_bytes().replace(b"TFT\0", b"TF\0\0"))
+    assert read(path, "b")["b"].tolist() == [True, False, pd.NA]
+
+
+def test_a_comment_in_a_table_that_starts_in_a_later_column(tmp_path):
+    frame = pd.DataFrame({"id": ["a", "#b", "c", "d"], "x": [1, 90, 2, 4]})
+    frame.to_excel(path := tmp_path / "book.xlsx", index=False, startcol=1)
+    with pytest.warns(DataWarning, match="row 3, commented out"):
+        assert read(path, "x")["x"].tolist() == [1, 2, 4]
 
 
 def test_a_journals_table_under_another_name_points_to_its_format(saved, tmp_path):

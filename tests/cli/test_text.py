@@ -99,6 +99,7 @@ SAME = {
     "# starts a line in quotes": CLEAN.replace(",q", ',"q\n#2 of 2"').replace(",r", ',"r"'),
     "a name like a summary's": NAMED.replace("N4", "SD"),
     "a level like a summary's": CLEAN.replace(",q", ",mean").replace(",s", ",mean"),
+    "a note like a summary's": NAMED.replace(",s", ",average"),
     "write.table": FROM_R,
     "write.table, full": FROM_R.replace(" NA\n", ' "a note"\n'),
     "write.table, na=''": FROM_R.replace("NA", ""),
@@ -158,9 +159,15 @@ REFUSED = {
     "row names or a spare cell": (FROM_R.replace('"', "").replace("NA\n", "\n"), "Row 2 has 6"),
     "remark that opens a quote": (ALIGNED.replace("p\n", 'p # "new\n'), "Row 2 has 7 cells"),
     "remark on a short row": (ALIGNED.replace("0.5", "").replace("p\n", "1 #\n"), "Row 2 has"),
-    "state or summary": (NAMED.replace("N4", "SD") + "Total,2,5,4615,,", "Row 5 is called 'SD'"),
-    "unnamed sums": (NAMED + "Summe,2,4.875,4615.75,,", "Row 6 holds the sum"),
-    "unnamed means": (CLEAN + "0.5,1.219,1538.6,,", "Row 6 holds the mean"),
+    "state or summary": (
+        NAMED.replace("N4", "SD") + "Total,2,5,4615,,",
+        "Row 6 is called 'Total', and row 5",
+    ),
+    "unnamed sums": (NAMED + "Summe,2,4.875,4615.75,,", "Row 6 holds the sums"),
+    "rounded sums": (NAMED + "All sites,2,4.9,4616,,\nSource: us,,,,,", "Row 6 holds the sums"),
+    "sums first": (NAMED.replace("\n", "\nAlle,2,4.875,4615.75,,\n", 1), "Row 2 holds the sums"),
+    "more below a total": (NAMED + "Total,2,5,4616,,\nShare,9,9,9,,", "Row 6 .* and row 7"),
+    "unnamed means": (CLEAN + "0.5,1.219,1538.6,,", "Row 6 holds the sums or the means"),
     "header only": (HEADER, "no rows"),
     "empty": ("", "empty"),
     "not UTF-8": (CLEAN.encode("cp1252"), "--encoding cp1252"),
@@ -228,7 +235,7 @@ SKIPPED = {
         r"row 7 \('Mean:'\), row 8 \('SD'\)",
     ),
     "in a column that is used": (CLEAN + "TOTAL (n=4),4.9,4616,,\n", "row 6"),
-    "in the last column": (CLEAN + "0.5,1.2,1539,a,average\n", "row 6"),
+    "above a footnote": (NAMED + "Total n=4,2,5,4616,,\nSource: us,,,,,\n", "row 6 .* row 7"),
 }
 
 

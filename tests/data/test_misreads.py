@@ -68,14 +68,16 @@ def test_one_rule_finds_yes_in_every_role(formula, options):
     expected = fit(formula, **options)
     pairs = [
         ("Yes", "No"), ("1. Yes", "2. No"), ("Yes, often", "No, never"), ("Ja", "Nein"),
-        ("Diabetes", "Not diabetic"), ("T", "F"), (1, 0), (True, False),
+        ("Diabetes", "Not diabetic"), ("HIV positive", "HIV negative"), ("Unwell", "Well"),
+        ("Not censored", "Censored"), ("Non-survivor", "Survivor"), ("T", "F"),
+        (1, 0), (True, False),
     ]  # fmt: skip
     for yes, no in pairs:
         labels = pd.Categorical.from_codes(1 - DATA["yes"], [yes, no], ordered=True)
         assert_same(fit(formula, DATA.assign(yes=labels), **options), expected)
 
 
-@pytest.mark.parametrize("levels", [("M", "F"), ("1", "2"), (2, 1)])
+@pytest.mark.parametrize("levels", [("M", "F"), ("1", "2"), (2, 1), ("Employed", "Unemployed")])
 def test_labels_that_mean_neither_keep_their_order(levels):
     labels = pd.Categorical.from_codes(DATA["yes"], levels, ordered=True)
     assert f"yes = {levels[1]}," in str(fit("yes ~ x", DATA.assign(yes=labels), family="logistic"))
@@ -218,6 +220,15 @@ def test_a_value_that_may_be_a_code_warns_and_an_ordinary_one_does_not():
         assert "is 88" in fit("y ~ x + z", with_codes("z", 88, 88)).info["warnings"][0]
     data = DATA.assign(age=np.round(75 + 8 * Z).clip(max=99), dose=YES * (100 + Z), k=YES * 99)
     assert fit("y ~ x + age + dose + k", data).info["warnings"] == []
+
+
+def test_any_far_value_that_rows_share_warns_and_a_formula_may_vouch_for_one():
+    with pytest.warns(DataWarning, match="'z' is -32768 at row 0 and 2 more"):
+        fit("y ~ x + z", with_codes("z", *[-32768] * 3))
+    with pytest.raises(InputError, match="'t' is -9"):
+        fit("y ~ x + t", with_codes("t", -9, -9))
+    for term in ("I(z)", "np.where(z == -99, 0, z) + I(z == -99)"):
+        assert fit(f"y ~ x + {term}", with_codes("z", -99, -99)).info["warnings"] == []
 
 
 def limited(limits):

@@ -11,19 +11,19 @@ import pandas as pd
 from fastme.cli.files.delimited import decode
 from fastme.cli.files.header import Header, file_names, header_among_sheets, numbered
 from fastme.cli.files.source import Cells, Source
-from fastme.data.table import as_series
+from fastme.data.table import as_series, from_fits
 from fastme.data.units import unit_of
 from fastme.exceptions import InputError
 
 
 def read_fits(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
-    fits, tables = source.library("astropy.io.fits"), source.library("astropy.table")
+    fits = source.library("astropy.io.fits")
     with _reading(source, fits.VerifyError):
         parts = [part for part in fits.open(file) if hasattr(part, "columns")]
         columns = [[str(name) for name in part.columns.names] for part in parts]
     chosen = parts[_choose(source, [part.name for part in parts], columns, wanted)]
     with _reading(source, fits.VerifyError):
-        table = tables.Table.read(chosen, mask_invalid=True)
+        table = from_fits(chosen.data)
     return _cells(table, wanted)
 
 

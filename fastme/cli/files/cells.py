@@ -159,7 +159,8 @@ def _categories(found: _Distinct, is_number: pd.Series, mark: str, is_declared: 
         others = f" (the first of {count:,} such cells)" * (count > 1)
         raise InputError(
             f"{_cell(column, is_number.idxmin())}{others}, which isn't a plain number such as "
-            f"-1234{mark}5. Correct it, or name it with --missing if it marks a gap. {declare}"
+            f"-1234{mark}5. Correct it, or name it with --missing if it marks a gap (a "
+            f"detection limit is none). {declare}"
         )
     if is_number.any():
         raise InputError(

@@ -110,8 +110,9 @@ def _parse(
     if not numbers:
         return Cells(pd.DataFrame())
     separator, positions = layout.header.source, layout.header.positions(wanted)
-    last = next(records([body[body.rfind(b"\n", 0, -1) + 1 : -1].decode()], separator))[1]
-    titles = [j for j, cell in enumerate(last[: layout.width]) if is_summary(cell)]
+    # A summary's name may be in any column, so all are read if the last rows have such a word.
+    words = re.findall(r"[a-z]+", body[-300 * layout.width :].decode(errors="ignore"), re.I)
+    used = range(layout.width) if any(map(is_summary, words)) else positions.values()
     mark = _decimal_mark(body, separator, source, list(positions.values()))
     options = {"delimiter": r"\s+"} if separator == ALIGNED else dialect(separator)
     heading = separator[0].join(map(str, range(layout.width))).encode()
@@ -119,7 +120,7 @@ def _parse(
         grid = pd.read_csv(
             io.BytesIO(heading + b"\n" + body),
             index_col=False,
-            usecols=sorted({*positions.values(), *titles}),
+            usecols=sorted(used),
             dtype=None if mark else object,
             decimal=mark or ".",
             na_values=MISSING,

@@ -12,7 +12,8 @@ from fastme.cli.files.source import Source
 from fastme.exceptions import InputError
 
 _NO_ANSWER = re.compile(
-    r"refus|missing|unknown|know|n[o']t (sure|appl|ask|answ|stat)|no (answer|opinion)|\bdk\b", re.I
+    r"refus|missing|know|\bdk\b|n[o']t (sure|appl|as[kc]|answ|stat|rec|det)|no (answer|opinion)",
+    re.I,
 )
 
 
@@ -45,7 +46,7 @@ def _check_scale(
     ends = [code for code in labels if not isinstance(code, str)]
     has_anchors = min(ends) < plain.min() and plain.max() < max(ends)
     for code in labelled:
-        is_a_step = np.abs(plain - code).min() == 1
+        is_a_step = np.abs(plain - code).min() <= 1 and abs(code) not in (9, 99)
         if not (has_anchors and is_a_step) or _NO_ANSWER.search(labels[code]):
             name = column.name
             raise InputError(

@@ -14,7 +14,7 @@ COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _SUMMARY = re.compile(
     r"\W*(?:(?P<plain>(?:grand |overall )?(?:totals?|sum|means?|averages?|avg|median)"
     r"|std?\.? ?dev|standard (?:deviation|error)|variance|minimum|maximum)"
-    r"|s\.?[de]|sem|std|n|count|min|max|range|all|overall)\W*(?:\(.*\))?",
+    r"|s\.?[de]|sem|std|n|count|min|max|range|all|overall|cv)\W*(?:\(.*\)|n ?= ?\d+)?",
     re.IGNORECASE,
 )
 MOST_SUMMARIES = 12
@@ -38,40 +38,48 @@ def is_summary(cell: object) -> bool:
 
 
 def without_summaries(grid: pd.DataFrame) -> pd.DataFrame:
-    """Less any last rows that a column calls "Total", "Mean" and the like, as it calls no other."""
-    for _, column in grid.items():
-        tail = column.iloc[: -MOST_SUMMARIES - 1 : -1]
-        count = int(np.logical_and.accumulate([is_summary(cell) for cell in tail]).sum())
-        if not count:
+    """Less the rows at the foot whose first cell says "Total" or the like, and any notes below."""
+    foot = {row: cells.dropna() for row, cells in grid.iloc[-MOST_SUMMARIES:].iterrows()}
+    names = {row: cells.iloc[0] for row, cells in foot.items() if len(cells)}
+    named = [row for row, name in names.items() if is_summary(name)]
+    for row in named:
+        is_a_level = (grid[foot[row].index[0]] == names[row]).sum() > 1
+        if is_a_level or not _SUMMARY.sub(r"\g<plain>", names[row]):
             continue
-        names = column.iloc[-count:]
-        is_plain = [bool(_SUMMARY.sub(r"\g<plain>", name)) for name in names]
-        if not any(is_plain) or names.duplicated().any() or column.iloc[:-count].isin(names).any():
-            continue
-        if not is_plain[0]:
+        above = [other for other in names if other < row][-1:]
+        doubtful = [other for other in above if other in named]
+        doubtful += [r for r in names if r > row and r not in named and len(foot[r]) > 1]
+        if doubtful:
             raise InputError(
-                f"Row {names.index[0]} is called {names.iloc[0]!r}, and may be data or a summary "
-                "like the rows below it. Delete the rows that are summaries."
+                f"Row {row} is called {names[row]!r}, and row {doubtful[0]} beside it may be data "
+                "or another summary. Delete the rows that are summaries."
             )
-        listed = ", ".join(f"row {row} ({name.strip()!r})" for row, name in names.items())
+        listed = ", ".join(f"row {r} ({str(names[r]).strip()[:40]!r})" for r in names if r >= row)
         warn(f"Skipped {listed}, as a summary of the rows above.")
-        return grid.iloc[:-count]
+        return grid.loc[: row - 1]
     return grid
 
 
 def refuse_unlabelled_summary(table: pd.DataFrame) -> None:
-    """Whatever it is called, a last row of sums or means gives itself away by its numbers."""
-    columns = [c for _, c in table.items() if c.dtype.kind in "iuf" and pd.notna(c.iloc[-1])]
-    if len(columns) < 2 or len(table) <= FEWEST_SUMMED:
-        return
-    for word in ("sum", "mean"):
-        if all(_ends_with(word, column.astype(float)) for column in columns):
+    """Whatever it is called, a row of sums or means at either end gives itself away."""
+    columns = [c.to_numpy(float, na_value=np.nan) for _, c in table.select_dtypes("number").items()]
+    size = len(table)
+    foot = range(max(size - MOST_SUMMARIES, FEWEST_SUMMED), size)
+    for row in (*foot, 0) if foot else ():
+        filled = [values for values in columns if not np.isnan(values[row])]
+        if len(filled) > 1 and all(_sums_up(v[row], v[:row] if row else v[1:]) for v in filled):
             raise InputError(
-                f"Row {table.index[-1]} holds the {word} of the rows above it, in every column of "
-                "numbers. Delete it; if it is an observation, move it up."
+                f"Row {table.index[row]} holds the sums or the means of other rows, in every "
+                "column of numbers. Delete it; if it is an observation, move it."
             )
 
 
-def _ends_with(summary: str, column: pd.Series) -> bool:
-    above = column.iloc[:-1]
-    return bool(abs(column.iloc[-1] - above.agg(summary)) < 1e-3 * above.std())
+def _sums_up(value: float, others: np.ndarray) -> bool:
+    """Sums are often rounded. A mean is an ordinary value, and so must match closely."""
+    if np.isnan(total := others.sum()):
+        total = (others := others[~np.isnan(others)]).sum()
+    if len(others) < 2:
+        return False
+    if abs(value - total) < 0.01 * abs(total):
+        return bool(abs(total) > np.abs(others).max())
+    return bool(abs(value - total / len(others)) < 1e-3 * others[:1000].std())

@@ -97,14 +97,14 @@ def _r_column(name: str, vector: Any) -> tuple[pd.Series, dict[Any, str]]:
         factor = pd.Categorical(pd.Series(about["levels"]), pd.Series(about["levels"]).dropna())
         factor = factor.take(np.ma.filled(values, 0) - 1, allow_fill=True)
         return pd.Series(factor.as_ordered() if "ordered" in classes else factor), {}
-    if not isinstance(values, np.ndarray) or values.ndim != 1:
+    if not hasattr(values, "shape") or values.shape[1:] not in ((), (1,)):
         raise holds_lists(name)
-    column = pd.Series(values)
+    column = pd.Series(np.asanyarray(values).reshape(-1))  # scale() gives a matrix of one column
     is_gap = column.isin(np.asarray(about.get("na_values", [])))
     if "na_range" in about:
         is_gap |= column.between(*np.asarray(about["na_range"]))
     labels = {}
-    if (named := about.get("labels")) is not None:
+    if hasattr(named := about.get("labels"), "coords"):  # rdata keeps no names of text
         labels = dict(
             zip(named.values.tolist(), named.coords["dim_0"].values.tolist(), strict=True)
         )

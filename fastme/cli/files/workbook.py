@@ -34,7 +34,7 @@ def read(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
     }
     header = header_among_sheets(sheets, source.sheet, wanted)
     positions = header.positions(wanted)
-    rows = _observations(rows_of(book[header.source])[header.row + 1 :], header.row + 2)
+    rows = _observations(rows_of(book[header.source]), header)
     grid = without_summaries(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
     grid = grid.reindex(columns=positions.values())
     return Cells(pd.DataFrame({name: _typed(grid[j]) for name, j in positions.items()}))
@@ -49,14 +49,18 @@ def _reading(source: Source) -> Iterator[None]:
         yield
 
 
-def _observations(rows: list[Sequence[Any]], first: int) -> dict[int, Sequence[Any]]:
+def _observations(rows: list[Sequence[Any]], header: Header) -> dict[int, Sequence[Any]]:
     """By number, less the blank rows and those commented out."""
     filled = {
         row: cells
-        for row, cells in enumerate(rows, first)
+        for row, cells in enumerate(rows[header.row + 1 :], header.row + 2)
         if any(cell is not None and str(cell).strip() for cell in cells)
     }
-    plain = {row: cells for row, cells in filled.items() if not COMMENT.match(str(cells[0]))}
+    edge = next(j for j, name in enumerate(header.cells, 1) if name.strip())
+    starts = {
+        row: "".join(str(cell or "") for cell in cells[:edge]) for row, cells in filled.items()
+    }
+    plain = {row: filled[row] for row, start in starts.items() if not COMMENT.match(start)}
     if plain:
         skip_commented([row for row in filled if row not in plain], len(plain))
     return plain or filled
