@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastme._core.density import Density
-from fastme.backend.checks import real_array
+from fastme.arguments import real_array, whole_number
 from fastme.errors.base import ErrorDesign
 from fastme.exceptions import InputError, warn
 from fastme.families import Family
@@ -19,7 +19,6 @@ from fastme.model.builder import build_model
 from fastme.model.dataset import read_design
 from fastme.model.model import Model
 from fastme.sampling.mode import feasible
-from fastme.sampling.settings import whole_number
 
 
 @guarded

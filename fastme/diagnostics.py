@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
+from fastme.arguments import real_array
 from fastme.exceptions import InputError
 
 MAX_LAG = 500
@@ -83,10 +84,7 @@ def _chain_ess(chain: np.ndarray) -> float:
 
 def _chains(draws: ArrayLike) -> np.ndarray:
     wanted = "draws must be one parameter's (draws,) or (chains, draws) array, like fit.draws['x']"
-    try:
-        chains = np.atleast_2d(np.asarray(draws, dtype=float))
-    except (TypeError, ValueError):
-        raise InputError(f"{wanted}, not this {type(draws).__name__}.") from None
+    chains = np.atleast_2d(real_array(f"{wanted}. It", draws))
     if chains.ndim > 2 or len(chains) == 0 or chains.shape[1] < 4:
         raise InputError(f"{wanted}, with at least 4 draws a chain; its shape is {chains.shape}.")
     if not np.isfinite(chains).all():

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastme.arguments import whole_number
 from fastme.errors.base import ErrorDesign
-from fastme.exceptions import ConvergenceWarning, warn
+from fastme.exceptions import warn
 from fastme.families import Family
 from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place, density_of, start_of
@@ -19,7 +20,8 @@ from fastme.results.dispersion import overdispersion
 from fastme.results.regression import RegressionFit
 from fastme.sampling import convergence
 from fastme.sampling.engine import sample
-from fastme.sampling.settings import Seed, Settings, whole_number
+from fastme.sampling.mode import find_mode
+from fastme.sampling.settings import Seed, Settings
 
 POINTS_KEPT = 16_000  # for prediction and leave-one-out, which gain nothing from more
 
@@ -100,7 +102,9 @@ def fit_design(
         warn(message)
 
     density, is_mixture = partial(density_of, model.layout), bool(model.components)
-    run = sample(density, start_of(model), settings, len(model.names), may_lengthen=not is_mixture)
+    settings.check_memory(len(model.names))
+    mode = find_mode(density(), start_of(model))
+    run = sample(density, mode, settings, len(model.names), may_lengthen=not is_mixture)
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
     points = run.points[: len(model.start), :, ::every].copy()
     apply_in_place(model.report, run.points, len(model.names))
@@ -108,8 +112,6 @@ def fit_design(
     order_components(model.components, named)
 
     problems = _problems(model, run.points, run.sampler, run.divergent)
-    for message in problems:
-        warn(message, ConvergenceWarning)
     misfits = overdispersion(model, points)
     for message in misfits:
         warn(message)
@@ -137,4 +139,4 @@ def _problems(model: Model, values: np.ndarray, sampler: str, divergent: float) 
     labelled = {name for names in model.components for name in names}
     rows = [i for i, name in enumerate(model.names) if name not in labelled]
     names = [model.names[i] for i in rows]
-    return convergence.problems(names, values[rows] if labelled else values, sampler, divergent)
+    return convergence.check(names, values[rows] if labelled else values, sampler, divergent)

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import expit
 
 import fastme
-from fastme.data.vectors import number
+from fastme.arguments import number, whole_number
 from fastme.exceptions import InputError, suggest
 from fastme.guards import guarded
-from fastme.sampling.settings import Seed, generators, whole_number
+from fastme.sampling.settings import Seed, generators
 
 if TYPE_CHECKING:
     from fastme.results.fit import Fit

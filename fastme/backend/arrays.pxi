@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from fastme.backend.checks import real_array
+from fastme.arguments import real_array
 
 cnp.import_array()
 

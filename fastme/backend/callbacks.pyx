@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, NAN
 
 from fastme._core.density cimport Density
 
-from fastme.backend.checks import real_array
+from fastme.arguments import real_array
 from fastme.exceptions import InputError
 
 ctypedef double (*Value)(int, double*) noexcept nogil

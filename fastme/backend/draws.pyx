@@ -12,10 +12,10 @@ from fastme._core.random cimport bit_generator, bitgen_t
 from fastme._core.truncated_normal cimport truncated_normals
 
 from fastme._core.truncated_normal import fill
-from fastme.backend.checks import require
+from fastme.arguments import require, whole_number
 from fastme.exceptions import InputError
 from fastme.guards import check_memory
-from fastme.sampling.settings import check_seed, whole_number
+from fastme.sampling.settings import check_seed
 
 include "arrays.pxi"
 

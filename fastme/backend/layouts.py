@@ -37,7 +37,7 @@ def logistic_density(data: np.ndarray, rows: int, width: int, spread: str) -> De
         known_value=np.ones(1),
         shared_errors=not is_by_row,
         exact=spread == "none",
-        measured=is_by_row,
+        kind="rowwise" if is_by_row else "folded",
     )
     return density_of(
         Layout(

@@ -5,7 +5,7 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN
 
-from fastme.backend.checks import require
+from fastme.arguments import require
 from fastme.exceptions import InputError
 
 include "arrays.pxi"

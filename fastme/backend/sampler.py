@@ -10,16 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 
-from fastme._core.density import Density
+from fastme._core.density import Density, Monitor
+from fastme.arguments import real_array, require
 from fastme.backend.callbacks import CompiledCallback, PythonCallback
-from fastme.backend.checks import real_array, require
-from fastme.exceptions import ConvergenceWarning, InputError, warn
+from fastme.exceptions import InputError
 from fastme.guards import guarded
 from fastme.sampling import convergence, engine
-from fastme.sampling.settings import Seed, Settings
+from fastme.sampling.mode import Normal, find_mode
+from fastme.sampling.scout import is_to_scale, scout
+from fastme.sampling.settings import Seed, Settings, generators
+from fastme.sampling.threads import run_on_threads
 
 MAX_DIMENSION = 2000  # every sampler keeps a dense covariance
 MOST_THINNED = 50
+IF_POOR = "check that the density has one mode and a finite integral"
+IF_DIVERGENT = "Check the gradient, and transform any bounded coordinate to the whole line"
 
 
 class Samples(NamedTuple):
@@ -85,25 +90,39 @@ def sample(
     make_density = _density_maker(log_density, point, failures)
     density = make_density()
     _check_start(density, point)
+    settings.check_memory(len(point))
+    if not (density.has_gradient or sampler in ("auto", "random_walk")):
+        raise InputError(f'sampler={sampler!r} needs a gradient. Give one, or use "random_walk".')
     if thin is None:  # a walk needs steps in proportion to the dimension
         is_walk = sampler == "random_walk" or not density.has_gradient
         thin = min(len(point), MOST_THINNED) if is_walk else 1
     settings = replace(settings, thin=thin)
     try:
         with np.errstate(all="ignore"):  # a chain that was stopped leaves its output unfinished
-            run = engine.sample(make_density, point, settings, is_smooth=False)
+            run = engine.sample(make_density, _bulk(density, point, settings), settings)
     except Exception:
         if not failures:
             raise
     if failures:
         raise failures[0]
+    names = [f"coordinate {j}" for j in range(len(point))]
+    advice = "give a gradient, or " * (not density.has_gradient) + IF_POOR, IF_DIVERGENT
     with np.errstate(all="ignore"):  # draws from an improper density can overflow
-        problems = _problems(run, density.has_gradient)
-    for message in problems:
-        warn(message, ConvergenceWarning)
-    record = run.record() | {"thin": settings.thin, "warnings": problems}
-    record["seconds"] = perf_counter() - began
+        problems = convergence.check(names, run.points, run.sampler, run.divergent, advice)
+    record = run.record() | {"warnings": problems, "seconds": perf_counter() - began}
     return Samples(np.moveaxis(run.points, 0, -1), record)
+
+
+def _bulk(density: Density, start: np.ndarray, settings: Settings) -> Normal:
+    """The mode and its curvature, unless there is no gradient or they are those of a kink."""
+    if density.has_gradient and is_to_scale(density, mode := find_mode(density, start)):
+        return mode
+
+    def task(monitor: Monitor) -> Normal:
+        density.monitor = monitor
+        return scout(density, start, generators(settings.seed, 1)[0])
+
+    return run_on_threads([task], settings, 0, label="Tuning")[0]
 
 
 def _read_start(start: ArrayLike) -> np.ndarray:
@@ -139,24 +158,3 @@ def _check_start(density: Density, start: np.ndarray) -> None:
     if not np.isfinite(values[0]):
         raise InputError(f"The log density is {values[0]} at start. Start where it is finite.")
     require("At start, gradient", gradients[0], np.isfinite(gradients[0]), "finite")
-
-
-def _problems(run: engine.Sample, has_gradient: bool) -> list[str]:
-    """`fit`'s tests of the draws, with advice that suits a density of the user's own."""
-    found, state = [], convergence.mixing(run.points)
-    if state.is_poor.any():
-        ess = np.nan_to_num(state.ess)
-        worst = int(np.argmin(np.where(state.is_poor, ess, np.inf)))
-        found.append(
-            f"The draws of coordinate {worst} can't be trusted: their effective size is "
-            f"{ess[worst]:.0f} ({state.wanted:.0f} is wanted) and R-hat is "
-            f"{state.r_hat[worst]:.3f}. Raise draws or thin"
-            f"{'' if has_gradient else ', or give a gradient'}. If that doesn't help, check that "
-            "the density has one mode and a finite integral."
-        )
-    if run.divergent > convergence.MAX_DIVERGENT:
-        found.append(
-            f"{run.divergent:.1%} of NUTS's trajectories diverged, so part of the density may be "
-            "missed. Check the gradient, and transform any bounded coordinate to the whole line."
-        )
-    return found

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.data.aliases import restore
+from fastme.data.containers import Column
 from fastme.data.evaluation import (
     check_finite,
     check_size,
@@ -23,7 +24,7 @@ from fastme.data.evaluation import (
 from fastme.data.formula import Formula, check_width
 from fastme.data.measurement import Binary, Latent, Measurement
 from fastme.data.row_wise import RowWise
-from fastme.data.table import Column, Table, distinct
+from fastme.data.table import Table, distinct
 from fastme.exceptions import InputError
 
 MANY_ROWS = 100_000

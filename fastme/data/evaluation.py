@@ -1,7 +1,6 @@
 """Evaluate one side of a formula with formulaic, on a frame that we make for it."""
 
 import math
-import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,12 +12,11 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import C
 
 from fastme.data.aliases import alias, restore
+from fastme.data.containers import Column
 from fastme.data.formula import Formula, check_width
-from fastme.data.table import Column, Table, are_numerals
+from fastme.data.spoilt import MOST_NUMBERED_LEVELS, are_spoilt
+from fastme.data.table import Table, are_numerals
 from fastme.exceptions import InputError
-
-MOST_NUMBERED_LEVELS = 10  # text with more numerals than this is taken for spoilt numbers
-_DRESSED_NUMBER = re.compile(r"[-+<>$£€ ]*\d[\d., ]*%?")  # "1,5", "<0.1", "12%"
 
 
 def frame_columns(formula: Formula, table: Table, names: Iterable[str]) -> dict[str, Column]:
@@ -131,12 +129,7 @@ def _refuse_spoilt_numbers(name: str, column: pd.Categorical, table: Table) -> N
         )
     if levels.dtype.kind in "biuf" or not any(map(str.isdigit, "".join(map(str, levels)))):
         return
-    is_number = are_numerals(levels)
-    has_stray = is_number[column.codes].mean() > 0.5 and not is_number.all()
-    dressed = [bool(_DRESSED_NUMBER.fullmatch(str(level))) for level in levels]
-    is_like_number = is_number | dressed
-    has_many = is_like_number.sum() > max(MOST_NUMBERED_LEVELS, len(levels) / 2)
-    if has_stray or has_many:
+    if are_spoilt(levels, np.bincount(column.codes), are_numerals(levels), is_guess=False):
         try:
             table.numbers(name)
         except InputError as error:

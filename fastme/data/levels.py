@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.data.table import Column, Table
+from fastme.data.containers import Column
+from fastme.data.table import Table
 from fastme.exceptions import InputError
 
 MOST_LISTED = 6  # enough to show in a message that there are more than two

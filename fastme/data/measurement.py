@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.data.containers import Column
 from fastme.data.levels import are_numbers, as_indicator, is_ordered, plain_yes, two_levels
-from fastme.data.table import Column, Table, distinct
+from fastme.data.table import Table, distinct
 from fastme.errors.base import (
     Berkson,
     ErrorDesign,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastme.data.aliases import restore
+from fastme.data.containers import Column
 from fastme.data.evaluation import evaluate_on_new
 from fastme.data.formula import Formula
-from fastme.data.table import Column
 from fastme.exceptions import InputError
 
 

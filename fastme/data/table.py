@@ -1,26 +1,19 @@
 """The user's data, whatever holds it, as plain columns. The caller's copy is never changed."""
 
-import datetime
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from decimal import Decimal
-from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastme.data.units import bare, convert, convert_spread, is_astropy, unit_of
+from fastme.arguments import LARGEST, real_array
+from fastme.data.containers import Column, as_column, as_series, column_names, from_fits
+from fastme.data.spoilt import limit_advice
+from fastme.data.units import convert, convert_spread, unit_of
 from fastme.exceptions import InputError, suggest
 
-# Floats with NaN for a gap, or a factor.
-Column: TypeAlias = "np.ndarray | pd.Categorical"
-
-LARGEST = 1e100  # squares and products of anything larger overflow
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 UNITS = "fastme.units"  # in the attrs of a frame that the command has read
-_LIMIT = re.compile(r"[<>≤≥]=? *([-+.]?\d.*|[LU]?LO[DQ]|M?DL)|B[DQ]L|BLO?[DQ]|[LU]?LO[DQ]", re.I)
 
 
 class Table:
@@ -30,7 +23,7 @@ class Table:
         """A column that has a unit is converted to its entry in `units`, if it has one."""
         data = from_fits(data) if type(data).__name__ == "FITS_rec" else data
         self.units = dict(units or {})  # of the columns read so far; None if one has none
-        self.names = _column_names(data)
+        self.names = column_names(data)
         if not self.names:
             raise InputError("The data have no columns. Check how they were read.")
         self.kept: np.ndarray | None = None  # positions in the data; None for all
@@ -102,10 +95,7 @@ class Table:
         return convert_spread(values, unit, [self.unit(name) for name in of], what)
 
     def _from_array(self, source: Any, what: str) -> np.ndarray:
-        try:
-            values: np.ndarray = np.ma.asarray(bare(source), dtype=float).filled(np.nan)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{what} must be a column's name, a number or an array.") from error
+        values = real_array(what, source)
         if values.ndim == 0:
             return values
         if values.shape != (self._whole_size,):
@@ -145,12 +135,12 @@ class Table:
             self._check_index(f"Column {name!r}", given)
         if series.dtype.kind == "b":
             self.booleans.add(name)
-        column = _as_column(name, series)
+        column = as_column(name, series)
         is_frame = isinstance(self._data, pd.DataFrame)
         unit = self._data.attrs.get(UNITS, {}).get(name) if is_frame else unit_of(given)
         target = self.units.setdefault(name, unit)
         if isinstance(column, np.ndarray):
-            return convert(_quiet(column), unit, target, f"Column {name!r}")
+            return convert(column, unit, target, f"Column {name!r}")
         return column
 
     def _check_index(self, what: str, values: object) -> None:
@@ -184,17 +174,6 @@ def name_rows(labels: pd.Index, mask: np.ndarray) -> str:
     return f"{row} and {others:,} more" if others else row
 
 
-def limit_advice(cells: Iterable[object]) -> str:
-    """What to do if any of the cells is a limit, such as <100; otherwise nothing."""
-    limit = next((cell for cell in cells if _LIMIT.fullmatch(str(cell))), None)
-    return (limit is not None) * (
-        f"A limit such as {limit!r} is neither a number nor a gap: using it as either biases the "
-        "slopes. For a Gaussian outcome, put the limit's value in the cell and 1 in a new column, "
-        "and name that with --less-than or --greater-than, or in Gaussian(less_than=...). Limits "
-        "on a covariate aren't supported."
-    )
-
-
 def are_numerals(levels: pd.Index) -> np.ndarray:
     return np.asarray(pd.notna(pd.to_numeric(levels.astype(object), errors="coerce")))
 
@@ -208,108 +187,7 @@ def distinct(values: np.ndarray, most: int) -> np.ndarray | None:
     return found
 
 
-def from_fits(records: Any) -> Any:
-    """FITS records keep their units and null values apart from their columns."""
-    from astropy.io.fits import BinTableHDU
-    from astropy.table import Table as AstropyTable
-
-    table = AstropyTable.read(BinTableHDU(records), unit_parse_strict="silent")
-    for name in table.colnames:
-        if table[name].dtype == bool and (stored := np.asarray(records)[name]).dtype == np.int8:
-            table[name] = np.ma.array(table[name], mask=stored == 0)  # neither T nor F
-    return table
-
-
-def _column_names(data: Any) -> list[Any]:
-    if isinstance(data, Mapping):
-        return list(data)
-    if hasattr(type(data), "column_names"):  # Arrow
-        return list(data.column_names)
-    if hasattr(data, "shape") and hasattr(data, "columns"):
-        return list(data.columns)
-    if fields := getattr(getattr(data, "dtype", None), "names", None):  # NumPy and Astropy
-        return list(fields)
-    raise InputError(
-        f"data must be a pandas or polars DataFrame, or a dict of arrays, not "
-        f"{type(data).__name__}. Read, collect or convert it first."
-    )
-
-
-def as_series(name: str, values: Any) -> pd.Series:
-    if isinstance(values, pd.Series):
-        return values
-    if is_astropy(values) and not isinstance(values, np.ndarray):
-        raise _not_plain(name, type(values).__name__)
-    values = bare(values)
-    library = type(values).__module__.partition(".")[0]
-    if library == "polars" and type(values.dtype).__name__ == "Enum":
-        levels = list(values.dtype.categories)
-        return pd.Series(pd.Categorical(values.to_list(), levels, ordered=True))
-    if library == "polars":
-        values = values.to_numpy()
-    if library == "pyarrow":
-        return values.to_pandas()
-    if not isinstance(values, list | tuple) and np.ndim(values) != 1:
-        raise InputError(
-            f"Column {name!r} has shape {np.shape(values)}. Make it a one-dimensional array."
-        )
-    if isinstance(values, np.ndarray) and not values.dtype.isnative:  # as from a FITS file
-        values = values.astype(values.dtype.newbyteorder("="))
-    return pd.Series(values, copy=False)
-
-
-def _as_column(name: str, series: pd.Series) -> Column:
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.array.copy()
-    if series.dtype.kind in "mMc":
-        raise _not_plain(name, series.dtype)
-    if series.dtype.kind not in "biuf":
-        return _from_objects(name, series)
-    if isinstance(series.dtype, np.dtype):
-        return series.to_numpy(dtype=float)
-    return series.to_numpy(dtype=float, na_value=np.nan)
-
-
-def _quiet(values: np.ndarray) -> np.ndarray:
-    """R stores NA as a signalling NaN, with which all arithmetic warns."""
-    gaps = np.isnan(values)
-    return np.where(gaps, np.nan, values) if gaps.any() else values
-
-
-def _from_objects(name: str, series: pd.Series) -> Column:
-    """Numbers if every value is one; otherwise a factor, with blank text as a gap."""
-    try:
-        codes, found = pd.factorize(series)  # a gap has the code -1, so it picks a last entry
-    except (TypeError, NotImplementedError) as error:
-        raise holds_lists(name) from error
-    values = found.tolist()
-    if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
-        return np.array([*values, np.nan], dtype=float)[codes]
-    if isinstance(values[0], _TIMES):
-        raise _not_plain(name, type(values[0]).__name__)
-    labels = [_label(value) for value in values]
-    levels = sorted(set(labels) - {""})
-    places = {level: place for place, level in enumerate(levels)}
-    recoded = np.array([*(places.get(label, -1) for label in labels), -1])
-    return pd.Categorical.from_codes(recoded[codes], levels, validate=False)
-
-
-def _label(value: object) -> str:
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
-
-
 def _without_unused(factor: pd.Categorical) -> pd.Categorical:
     """Counting is far quicker than pandas' own search, which sorts the rows."""
     counts = np.bincount(factor.codes + 1, minlength=len(factor.categories) + 1)
     return factor if counts[1:].all() else factor.remove_unused_categories()
-
-
-def holds_lists(name: str) -> InputError:
-    return InputError(f"Column {name!r} holds lists or the like. Give one value a row.")
-
-
-def _not_plain(name: str, kind: object) -> InputError:
-    return InputError(
-        f"Column {name!r} holds {kind} values. Convert it to plain numbers, such as years since "
-        "a fixed date, or to text for a factor."
-    )

@@ -1,4 +1,4 @@
-"""Astropy's columns and quantities: their masks, and conversions between their units."""
+"""Astropy's columns and quantities: conversions between their units."""
 
 import math
 from collections.abc import Sequence
@@ -6,25 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastme.arguments import is_astropy
 from fastme.exceptions import InputError, warn
-
-
-def is_astropy(values: object) -> bool:
-    return type(values).__module__.startswith("astropy.")
 
 
 def unit_of(values: Any) -> Any:
     """None for plain numbers, and for a unit that says nothing."""
     unit = getattr(values, "unit", None) if is_astropy(values) else None
     return unit if unit is not None and str(unit) else None
-
-
-def bare(values: Any) -> Any:
-    """Without its unit, and with a mask that NumPy knows. Anything but Astropy's is unchanged."""
-    if not is_astropy(values):
-        return values
-    plain = np.asarray(getattr(values, "unmasked", values))
-    return np.ma.array(plain, mask=values.mask) if hasattr(values, "mask") else plain
 
 
 def convert(values: np.ndarray, unit: Any, target: Any, what: str) -> np.ndarray:

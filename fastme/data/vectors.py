@@ -1,18 +1,12 @@
-"""Checks for the functions that take bare vectors and numbers, not a formula and a frame."""
+"""Checks for the functions that take bare vectors, not a formula and a frame."""
 
-from collections.abc import Callable
 from itertools import pairwise
-from math import isfinite
-from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastme.data.units import bare
+from fastme.arguments import LARGEST, real_array
 from fastme.exceptions import InputError, warn
-
-LARGEST = 1e100  # so that sums of squares, and their ratios, stay finite
 
 
 def complete_rows(least: int, **named: ArrayLike) -> list[np.ndarray]:
@@ -43,17 +37,6 @@ def check_varies(name: str, vector: np.ndarray) -> None:
         raise InputError(f"{name} varies by only {spread:.3g}. Give it in smaller units.")
 
 
-def number(
-    name: str, value: object, wanted: str = "", holds: Callable[[float], bool] = isfinite
-) -> float:
-    """`value` as a finite float that satisfies `holds`, which `wanted` puts into words."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        result = float(value)
-        if isfinite(result) and holds(result):
-            return result
-    raise InputError(f"{name} must be {f'a finite number {wanted}'.strip()}, not {value!r}.")
-
-
 def _check_indexes(named: dict[str, ArrayLike]) -> None:
     import pandas as pd
 
@@ -67,17 +50,7 @@ def _check_indexes(named: dict[str, ArrayLike]) -> None:
 
 
 def _vector(name: str, values: ArrayLike) -> np.ndarray:
-    import pandas as pd
-
-    try:
-        array: Any = np.ma.asarray(bare(values))
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"its type is {array.dtype}")
-        present = ~(np.ma.getmaskarray(array) | pd.isna(array.data))
-        vector: np.ndarray = np.full(array.shape, np.nan)
-        vector[present] = array.data[present].astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a vector of real numbers: {error}.") from None
+    vector = real_array(name, values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
     if vector.ndim != 1:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.data.table import LARGEST, Table
-from fastme.data.units import bare, unit_of
+from fastme.arguments import LARGEST, real_array
+from fastme.data.table import Table
+from fastme.data.units import unit_of
 from fastme.errors.base import Known
 from fastme.exceptions import InputError
 
@@ -98,10 +99,7 @@ def _from_matrix(names: tuple[str, ...], cov: Any, table: Table) -> Covariances:
     q, what = len(names), f"cov of {names}"
     if isinstance(cov, pd.DataFrame) and set(cov.columns) == set(cov.index) == set(names):
         cov = cov.loc[list(names), list(names)]
-    try:
-        matrix: np.ndarray = np.ma.asarray(bare(cov), dtype=float).filled(np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be an array of numbers.") from error
+    matrix = real_array(what, cov)
     if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (q, q):
         raise InputError(
             f"{what} has shape {matrix.shape}; it must be ({q}, {q}) or (rows, {q}, {q})."

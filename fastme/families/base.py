@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastme.data.table import Column, Table
+from fastme.data.containers import Column
+from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.families.predictive import Eta, Noise
 from fastme.parameters.tape import Value

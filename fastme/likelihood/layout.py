@@ -46,7 +46,7 @@ class Segment:
     shared_slopes: bool = True
     exact: bool = False  # s2 is 0
     crossed: bool = True  # False promises that no reading's error is correlated with the outcome's
-    measured: bool = True  # False leaves the readings' density to another segment
+    kind: str = "rowwise"  # as registered in `_core/segments`
     mass: float = 1.0  # real rows per row, when the rows are a factor of the cross-products
 
 
@@ -93,10 +93,7 @@ def aligned(columns: int, rows: int) -> np.ndarray:
 
 def padded(columns: Sequence[Indexable], rows: np.ndarray) -> np.ndarray:
     """The given rows of each column, with the last repeated to fill a whole vector."""
-    length = len(rows) + -len(rows) % PADDING
-    memory = np.empty(len(columns) * length + PADDING)
-    skip = -memory.ctypes.data % 64 // 8  # a vector that straddles cache lines loads slowly
-    data = memory[skip : skip + len(columns) * length].reshape(len(columns), length)
+    data = aligned(len(columns), len(rows) + -len(rows) % PADDING)
     for start in range(0, len(rows), CHUNK):
         part = rows[start : start + CHUNK]
         for target, column in zip(data, columns, strict=True):

@@ -117,12 +117,19 @@ class Sorter:
         """Segments whose summed log likelihood is that of the rows."""
         segment, columns = self._plan(rows)
         is_simple = len(segment.terms) == 1 and not segment.terms[0].sign
-        is_few = len(rows) <= len(segment.latent)  # splitting would invert S twice, for no gain
-        if is_few or not (is_simple and segment.shared_errors and segment.shared_slopes):
+        if not (is_simple and segment.shared_slopes):
             return [_filled(segment, columns, rows)]
-        if segment.family == "gaussian":
+        is_normal = segment.family == "gaussian"
+        if not segment.shared_errors:
+            has_one_reading = len(self.design.measurement.classical) == len(segment.latent) == 1
+            is_line = is_normal and has_one_reading and len(self.of_extras) <= 1
+            return [_filled(replace(segment, kind="line") if is_line else segment, columns, rows)]
+        if len(rows) <= len(segment.latent):  # splitting would invert S twice, for no gain
+            return [_filled(segment, columns, rows)]
+        if is_normal:
             return [_compressed(segment, columns[0], rows)]
-        folded = replace(_filled(segment, columns, rows), measured=False)
+        # A folded segment leaves the readings' density to their cross-products.
+        folded = replace(_filled(segment, columns, rows), kind="folded")
         if not len(segment.latent):
             return [folded]
         width = len(self.z) + len(segment.latent)

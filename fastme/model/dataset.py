@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fastme.data.columns import Columns, expand
+from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
 from fastme.data.formula import Formula, parse
 from fastme.data.measurement import Measurement, read_measurement, stand_in_columns
 from fastme.data.missing_codes import check_missing_codes
-from fastme.data.table import Column, Table, distinct
+from fastme.data.table import Table, distinct
 from fastme.errors.base import (
     Errors,
     Known,

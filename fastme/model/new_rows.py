@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.arguments import is_astropy
 from fastme.data.columns import expand_new
+from fastme.data.containers import Column
 from fastme.data.levels import as_indicator, two_levels
 from fastme.data.measurement import Binary, Measurement, read_measurement
-from fastme.data.table import Column, Table
-from fastme.data.units import is_astropy
+from fastme.data.table import Table
 from fastme.errors.base import (
     Berkson,
     Errors,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from fastme.data.vectors import number
+from fastme.arguments import number
 from fastme.guards import guarded
 from fastme.reliability.line import least_squares
 from fastme.results.report import Report, Table, figures

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastme._core.papers.equal_variances import EqualVariances
-from fastme.data.vectors import number
-from fastme.exceptions import ConvergenceWarning, InputError, warn
+from fastme.arguments import number
+from fastme.exceptions import InputError, warn
 from fastme.guards import guarded
 from fastme.reliability import draws as posterior
 from fastme.reliability import wording
@@ -19,6 +19,7 @@ from fastme.reliability.draws import Range
 from fastme.reliability.line import Line, least_squares
 from fastme.results.fit import Fit
 from fastme.sampling import convergence, engine
+from fastme.sampling.mode import find_mode
 from fastme.sampling.settings import SAMPLERS, Seed, Settings, generators
 from fastme.sampling.threads import run_on_threads
 
@@ -157,7 +158,8 @@ def _tied_sigma(
     out: np.ndarray,
 ) -> dict[str, Any]:
     start = posterior.equal_variances_start(line, error_var, bounds)
-    found = engine.sample(partial(EqualVariances, line, error_var, *bounds), start, settings)
+    density = partial(EqualVariances, line, error_var, *bounds)
+    found = engine.sample(density, find_mode(density(), start), settings)
     points = found.points.reshape(len(start), -1)
     posterior.from_equal_variances(line, error_var, bounds, points, rng, out.reshape(3, -1))
     problems = _check_mixing(out, bounds, found.sampler, found.divergent)
@@ -179,7 +181,4 @@ def _tied_sigma(
 
 def _check_mixing(out: np.ndarray, bounds: Range, sampler: str, divergent: float = 0) -> list[str]:
     free = slice(None, None, 2 if bounds[0] == bounds[1] else 1)  # a known reliability never moves
-    problems = convergence.problems(NAMES[1:][free], out[free], sampler, divergent)
-    for problem in problems:
-        warn(problem, ConvergenceWarning)
-    return problems
+    return convergence.check(NAMES[1:][free], out[free], sampler, divergent)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.data.units import bare, convert, unit_of
+from fastme.arguments import real_array
+from fastme.data.units import convert, unit_of
 from fastme.exceptions import InputError
 from fastme.families import Survival
 from fastme.families.predictive import CommonNoise, Noise
@@ -95,13 +96,7 @@ def _summary(values: np.ndarray, level: float) -> np.ndarray:
 
 def _read_times(given: Any, fitted: Design) -> np.ndarray:
     wanted = "times must be a number, 0 or more, or a list of them, in the outcome's unit"
-    try:
-        times = np.atleast_1d(bare(given))
-        if times.dtype.kind in "mMc":
-            raise TypeError
-        times = times.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{wanted}.") from error
+    times = np.atleast_1d(real_array(f"{wanted}. It", given))
     if times.ndim != 1 or not len(times):
         raise InputError(f"{wanted}; its shape is {times.shape}.")
     if (wrong := ~(np.isfinite(times) & (times >= 0))).any():

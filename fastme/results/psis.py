@@ -1,12 +1,11 @@
 """Pareto-smoothed importance sampling, for many rows at once.
 
-Vehtari, Simpson, Gelman, Yao and Gabry (2024), algorithm 1; the tail is fitted by the method of
-Zhang and Stephens (2009). ArviZ's version takes one row at a time, and longer than 50 fits.
+Vehtari, Simpson, Gelman, Yao and Gabry (2024), algorithm 1. ArviZ's takes one row at a time.
 """
 
-import math
-
 import numpy as np
+
+from fastme.numerics.pareto import fit_pareto, tail_length
 
 FEWEST_DRAWS = 25  # for a tail of five
 PRIOR_K, PRIOR_DRAWS = 0.5, 10
@@ -18,7 +17,7 @@ def leave_one_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     """From (row, draw) values: each row's log density left out, and left in, and its Pareto k."""
     ordered = np.sort(log_likelihood)
     draws = ordered.shape[1]
-    size = math.ceil(min(draws / 5, 3 * math.sqrt(draws)))
+    size = tail_length(draws)
     lowest, highest = ordered[:, 0], ordered[:, -1]
     weights = np.exp(lowest[:, None] - ordered)  # 1 / likelihood, with 1 as the largest
     tail, k = _smoothed(weights[:, size - 1 :: -1], weights[:, size])
@@ -39,27 +38,9 @@ def _smoothed(tail: np.ndarray, cutoff: np.ndarray) -> tuple[np.ndarray, np.ndar
     excess = tail - cutoff[:, None]
     varies = excess[:, -1] > ROUNDING
     smoothed, k = tail.copy(), np.zeros(len(tail))
-    shape, scale = _fit_pareto(excess[varies])
+    shape, scale = fit_pareto(excess[varies])
+    shape = (tail.shape[1] * shape + PRIOR_DRAWS * PRIOR_K) / (tail.shape[1] + PRIOR_DRAWS)
     log_beyond = np.log1p(-(np.arange(tail.shape[1]) + 0.5) / tail.shape[1])
     quantiles = np.expm1(np.minimum(-shape[:, None] * log_beyond, 600)) * (scale / shape)[:, None]
     smoothed[varies], k[varies] = np.minimum(cutoff[varies, None] + quantiles, 1), shape
     return smoothed, k
-
-
-def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = excess.shape[1]
-    count = 30 + int(math.sqrt(size))
-    quartile = excess[:, int(size / 4 + 0.5) - 1]
-    # A Metropolis chain repeats its draws, so the tail may start with a run of zeros.
-    least = np.where(excess > 0, excess, 1).min(axis=1)
-    quartile = np.maximum(np.maximum(quartile, least), 1e-200)
-    spacing = 1 - np.sqrt(count / (np.arange(count) + 0.5))
-    grid = 1 / excess[:, -1:] + spacing / (3 * quartile[:, None])
-    grid[grid == 0] = ROUNDING  # where the profile has a removable singularity
-    products = -grid[..., None] * excess[:, None]
-    shapes = np.log1p(products, out=products).mean(axis=2)
-    profile = size * (np.log(-grid / shapes) - shapes - 1)
-    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
-    theta = (grid * weights).sum(axis=1) / weights.sum(axis=1)
-    shape = np.log1p(-theta[:, None] * excess).mean(axis=1)
-    return (size * shape + PRIOR_DRAWS * PRIOR_K) / (size + PRIOR_DRAWS), -shape / theta

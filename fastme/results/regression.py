@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.arguments import whole_number
 from fastme.guards import guarded
 from fastme.model import words
 from fastme.model.model import Model
@@ -20,7 +21,7 @@ from fastme.results.naive import naive_estimates
 from fastme.results.report import Report, Table, figures
 from fastme.results.summary import check_level, interval, summarise
 from fastme.results.true_values import true_values
-from fastme.sampling.settings import Seed, whole_number
+from fastme.sampling.settings import Seed
 
 MOST_SHOWN = 12
 

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastme.exceptions import ConvergenceWarning, warn
+
 BLOCKS = 128  # a chain is reduced to about this many means
 ESS_PER_CHAIN = 100
 MAX_R_HAT = 1.02
 MAX_DIVERGENT = 0.005
-MOST_LENGTHENING = 8  # in all, over however many repeats
+POOR = "the data say little about it: give it a prior, or simplify the model"
+DIVERGENT = (
+    "The data may barely separate signal from error: give that parameter, or the noisy slope, a "
+    "prior; or simplify the model"
+)
 
 
 @dataclass(frozen=True)
@@ -66,37 +72,38 @@ def lengthening(draws: np.ndarray) -> int:
     return max(int(np.ceil(3 * state.wanted / least)), 2)
 
 
-def problems(
-    names: Sequence[str], draws: np.ndarray, sampler: str, divergent: float = 0.0
+def check(
+    names: Sequence[str],
+    draws: np.ndarray,
+    sampler: str,
+    divergent: float = 0.0,
+    advice: tuple[str, str] = (POOR, DIVERGENT),
 ) -> list[str]:
-    """Why a (parameter, chain, draw) array can't be trusted, and what to do; empty if it can.
+    """Warn of why a (parameter, chain, draw) array can't be trusted, and return the warnings.
 
-    `divergent` is the share of NUTS's trajectories that diverged.
+    `divergent` is the share of NUTS's trajectories that diverged. `advice` is for when longer runs
+    don't help, and for divergences.
     """
     found, state = [], mixing(draws)
+    ess = np.nan_to_num(state.ess)
     if (poor := np.flatnonzero(state.is_poor)).size:
-        worst = poor[np.argmin(np.nan_to_num(state.ess[poor]))]
+        worst = poor[np.argmin(ess[poor])]
         others = f" ({len(poor)} parameters fall short in all)" * (len(poor) > 1)
-        ess = np.nan_to_num(state.ess[worst])
-        factor = min(max(2 * state.wanted / max(ess, 1), 2), 100)
-        advice = f"Raise draws or thin about {factor:.0f}-fold"
-        if sampler != "nuts" and ess < 0.1 * draws[0].size:
-            advice += (
-                ', or use sampler="auto"'
-                if sampler != "independence"
-                else ', or use sampler="nuts"'
-            )
+        factor = min(max(2 * state.wanted / max(ess[worst], 1), 2), 100)
+        better = "nuts" if sampler == "independence" else "auto"
+        is_slow = sampler != "nuts" and ess[worst] < 0.1 * draws[0].size
+        switch = f', or use sampler="{better}"' * int(is_slow)
         found.append(
-            f"The draws of {names[worst]!r} can't be trusted: their effective size is {ess:.0f} "
-            f"({state.wanted:.0f} is wanted) and R-hat is {state.r_hat[worst]:.3f}{others}. "
-            f"{advice}. If that doesn't help, the data say little about it: give it a prior, or "
-            "simplify the model."
+            f"The draws of {names[worst]!r} can't be trusted: their effective size is "
+            f"{ess[worst]:.0f} ({state.wanted:.0f} is wanted) and R-hat is "
+            f"{state.r_hat[worst]:.3f}{others}. Raise draws or thin about {factor:.0f}-fold"
+            f"{switch}. If that doesn't help, {advice[0]}."
         )
     if divergent > MAX_DIVERGENT:
-        worst = int(np.argmin(np.nan_to_num(state.ess)))
         found.append(
             f"{divergent:.1%} of NUTS's trajectories diverged, so part of the posterior may be "
-            f"missed; {names[worst]!r} mixed worst. The data may barely separate signal from "
-            "error: give that parameter, or the noisy slope, a prior; or simplify the model."
+            f"missed; {names[int(np.argmin(ess))]!r} mixed worst. {advice[1]}."
         )
+    for message in found:
+        warn(message, ConvergenceWarning)
     return found

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastme.numerics.pareto import fit_pareto, tail_length
 from fastme.sampling.mode import Normal
 
-# Against exact posteriors, a threshold of 0.1 let through runs that were over 0.2 sd off with good
-# R-hat and ESS. At 0.5 the worst was 0.1 sd.
-TRUSTED_EFFICIENCY = 0.5
+TRUSTED_EFFICIENCY = 0.5  # below it, a run can be off and yet have a good R-hat and ESS
 TRUSTED_PARETO_K = 0.7
 HARMLESS_WEIGHT = 6  # Pareto k ignores scale, so it can be high when no weight is far from 1
 GOOD_ENOUGH = 0.88
@@ -43,6 +42,7 @@ class Pilot:
     proposal: Proposal
     points: np.ndarray
     log_weights: np.ndarray
+    seconds_per_point: float = 0.0
 
     @property
     def weights(self) -> np.ndarray:
@@ -121,13 +121,6 @@ def _refit(pilot: Pilot, with_tail: bool) -> Proposal:
 
 
 def pareto_k(weights: np.ndarray) -> float:
-    """The shape of the weights' upper tail, by the estimator of Zhang and Stephens (2009)."""
-    count = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
-    largest = np.sort(weights)[-count - 1 :]
-    tail = largest[1:] - largest[0]
-    grid = np.arange(1, 31 + int(np.sqrt(count)))
-    theta = 1 / tail[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (3 * tail[count // 4])
-    shapes = np.log1p(-theta[:, None] * tail).mean(axis=1)
-    log_likelihood = count * (np.log(-theta / shapes) - shapes - 1)
-    posterior = np.exp(log_likelihood - log_likelihood.max())
-    return float(np.log1p(-(theta @ posterior / posterior.sum()) * tail).mean())
+    """The shape of the weights' upper tail."""
+    largest = np.sort(weights)[-tail_length(len(weights)) - 1 :]
+    return float(fit_pareto(largest[None, 1:] - largest[0])[0][0])

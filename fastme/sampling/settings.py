@@ -7,6 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
+from fastme.arguments import whole_number
 from fastme.exceptions import InputError, suggest
 from fastme.guards import check_memory
 
@@ -43,6 +44,11 @@ class Settings:
         check_seed(self.seed)
 
     @property
+    def steps(self) -> int:
+        """Of all the chains, after their warm-up."""
+        return self.chains * self.draws * self.thin
+
+    @property
     def threads(self) -> int:
         """`cores`, or all that this process may use."""
         if self.cores is not None:
@@ -58,19 +64,6 @@ class Settings:
             f"{self.chains} chains of {self.draws:,} draws of {parameters} parameters",
             "Lower draws and raise thin, to run as long and keep fewer.",
         )
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    """`value` as an int. A float such as 1e6 counts if it is whole."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) < 2**62
-    ):
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
 
 
 def check_seed(seed: object) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.arguments import bare
 from fastme.data.formula import parse
 from fastme.data.measurement import Latent
 from fastme.data.table import Table
-from fastme.data.units import bare, convert_spread, unit_of
+from fastme.data.units import convert_spread, unit_of
 from fastme.errors.base import (
     Berkson,
     ErrorDesign,

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastme._core.papers.marked_process import MarkedProcess
+from fastme.arguments import whole_number
 from fastme.data.vectors import check_varies, complete_rows
 from fastme.exceptions import InputError, suggest
 from fastme.guards import guarded
-from fastme.sampling.settings import Seed, generators, whole_number
+from fastme.sampling.settings import Seed, generators
 
 STATISTICS = ("cvm", "ks")
 FEWEST_ROWS = 10

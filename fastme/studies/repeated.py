@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.arguments import whole_number
 from fastme.exceptions import InputError, warn
 from fastme.guards import guarded
 from fastme.results.fit import Fit
 from fastme.results.summary import check_level, interval
-from fastme.sampling.settings import Seed, generators, whole_number
+from fastme.sampling.settings import Seed, generators
 from fastme.studies.listening import listen
 
 MAX_REPEATS = 10**7

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.data.vectors import number
+from fastme.arguments import number
 from fastme.errors.base import ErrorDesign
 from fastme.exceptions import ConvergenceWarning, InputError, RuledOutError, suggest, warn
 from fastme.families import Family, read_family

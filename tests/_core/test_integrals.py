@@ -28,7 +28,7 @@ def densities(family, columns, own=(), copies=1):
         segment = Segment(
             copies, [Term(data, np.ones(1), 2, 2, 2)], family, none, none, none,
             known_column=np.array([-1 if shared else len(data) - 1], np.intc),
-            known_value=np.ones(1), shared_errors=shared, measured=not shared,
+            known_value=np.ones(1), shared_errors=shared, kind="folded" if shared else "rowwise",
         )  # fmt: skip
         layout = Layout(program, 2, 1, 0, 1, 0, 1, 2, 3, len(own), np.empty(0), [segment])
         yield kernel.RegressionDensity(layout)

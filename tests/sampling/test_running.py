@@ -14,7 +14,7 @@ from workloads import MAIN, WORKLOADS
 import fastme
 from fastme._core import simd
 from fastme.results import summary
-from fastme.sampling import engine, threads
+from fastme.sampling import independence, threads
 
 SAMPLERS = ["auto", "nuts", "random_walk"]
 SHORT = pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
@@ -59,9 +59,11 @@ def test_the_seed_alone_decides_the_draws(sampler):
 
 def test_one_chain_divided_among_cores_gives_the_same_draws(monkeypatch):
     divided = []
-    monkeypatch.setattr(engine, "WORTH_DIVIDING", 0)
+    monkeypatch.setattr(independence, "WORTH_DIVIDING", 0)
     monkeypatch.setattr(
-        engine, "Divided", lambda *parts, real=engine.Divided: divided.append(1) or real(*parts)
+        independence,
+        "Divided",
+        lambda *parts, real=independence.Divided: divided.append(1) or real(*parts),
     )
     np.testing.assert_array_equal(
         *(stacked(fit(chains=1, cores=cores, seed=1)) for cores in (1, 3))

@@ -67,9 +67,12 @@ def compiled(sampler, target):
     settings = Settings(
         draws=10_000, thin=4 if sampler == "random_walk" else 1, sampler=sampler, seed=1
     )
-    return sample(
-        partial(density_of, target.layout()), np.zeros(len(target.means)), settings
-    ).points
+    return sampled(target, settings).points
+
+
+def sampled(target, settings):
+    density = partial(density_of, target.layout())
+    return sample(density, find_mode(density(), np.zeros(len(target.means))), settings)
 
 
 def plain(sampler, target, power=1.0):
@@ -172,9 +175,7 @@ def test_auto_leaves_a_curved_posterior_to_nuts():
         return -0.5 * (x[0] * x[0] + bent * bent)
 
     def chosen(target):
-        return sample(
-            partial(density_of, target.layout()), np.zeros(len(target.means)), Settings(seed=1)
-        ).sampler
+        return sampled(target, Settings(seed=1)).sampler
 
     assert chosen(Target(tight_banana, [0, 0], [])) == "nuts"
     assert chosen(TARGETS["correlated normal"]) == "independence"
@@ -210,12 +211,13 @@ def test_the_quick_check_knows_the_effective_size_of_an_autoregression(rho):
     assert np.median(ess) == pytest.approx(20_000 * (1 - rho) / (1 + rho), rel=0.15)
 
 
+@pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
 def test_chains_that_disagree_or_stick_are_named():
     draws = np.random.default_rng(0).normal(size=(3, 4, 1000))
-    assert convergence.problems("abc", draws, "nuts") == []
+    assert convergence.check("abc", draws, "nuts") == []
     apart, stuck = draws.copy(), draws.copy()
     apart[1, 0] += 1
     stuck[2] = 0.5
-    assert "'b' can't be trusted" in convergence.problems("abc", apart, "nuts")[0]
-    assert "'c' can't be trusted" in convergence.problems("abc", stuck, "nuts")[0]
-    assert "diverged" in convergence.problems("abc", draws, "nuts", divergent=0.05)[0]
+    assert "'b' can't be trusted" in convergence.check("abc", apart, "nuts")[0]
+    assert "'c' can't be trusted" in convergence.check("abc", stuck, "nuts")[0]
+    assert "diverged" in convergence.check("abc", draws, "nuts", divergent=0.05)[0]

@@ -7,15 +7,15 @@ cdef enum:
 
 cdef struct Rows:
     # A window on column-major data. With one point to evaluate, a vector holds LANES rows
-    # (`across`). With a batch it holds one row at LANES points.
+    # (`rows_in_lanes`). With a batch it holds one row at LANES points.
     const double* data
     Py_ssize_t stride
-    bint across
+    bint rows_in_lanes
 
 
 cdef inline vec cell(Rows rows, Py_ssize_t column, Py_ssize_t i) noexcept nogil:
     cdef const double* start = rows.data + column * rows.stride
-    return load(start + i * LANES) if rows.across else splat(start[i])
+    return load(start + i * LANES) if rows.rows_in_lanes else splat(start[i])
 
 
 cdef struct Logs:

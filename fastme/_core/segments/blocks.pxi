@@ -1,4 +1,4 @@
-# What both ways through a segment share: cutting it into blocks, and calling the family.
+# What the kinds of segment share: cutting it into blocks, and calling the family.
 
 cdef enum:
     CACHED_VALUES = 1 << 20  # a segment with more is streamed from main memory
@@ -13,13 +13,13 @@ cdef struct Window:
 
 cdef inline bint advance(const Model* model, const Segment* segment, Window* window) noexcept nogil:
     """Move on to the next block, and say whether there is one. Start from `Window(0, 0, 0)`."""
-    cdef Py_ssize_t width = LANES if model.across else 1
+    cdef Py_ssize_t width = LANES if model.rows_in_lanes else 1
     window.start += window.size * width
     cdef Py_ssize_t left = segment.rows - window.start
-    # Only a folded segment reads in bursts, which the processor can't see coming.
-    cdef bint is_streamed = not segment.measured and segment.width * segment.rows > CACHED_VALUES
+    cdef bint is_large = segment.width * segment.rows > CACHED_VALUES
+    cdef bint is_streamed = is_large and segment.kind.reads_in_bursts
     cdef Py_ssize_t longest = BLOCK
-    if is_streamed and model.across and not model.differentiate:
+    if is_streamed and model.rows_in_lanes and not model.differentiate:
         longest = STREAMED_BLOCK
     window.size, window.lanes = min(left // width, longest), LANES
     if is_streamed and left > 3 * longest * width:
@@ -45,7 +45,8 @@ cdef inline vec masked(Window window, vec x) noexcept nogil:
 cdef inline Place place_of(
     const Model* model, const Segment* segment, Py_ssize_t term, Window window
 ) noexcept nogil:
-    cdef Rows rows = Rows(segment.terms[term].data + window.start, segment.stride, model.across)
+    cdef const double* data = segment.terms[term].data + window.start
+    cdef Rows rows = Rows(data, segment.stride, model.rows_in_lanes)
     return Place(model, segment, &segment.terms[term], rows, window.size)
 
 
@@ -61,7 +62,7 @@ cdef inline void call_family(const Place* at, Block* block, Window window) noexc
     block.size, block.y, block.fresh = window.size, at.rows, window.start == 0
     block.y.data += (at.model.columns + segment.readings) * segment.stride
     block.shared = segment.shared_errors and segment.shared_slopes
-    block.segment_size = segment.rows // LANES if at.model.across else segment.rows
+    block.segment_size = segment.rows // LANES if at.model.rows_in_lanes else segment.rows
     block.exact, block.mass = segment.exact, segment.mass
     block.differentiate = at.model.differentiate
     segment.family(block)

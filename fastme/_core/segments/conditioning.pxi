@@ -16,7 +16,7 @@ cdef struct Row:
     vec* cross  # cov(w, extra)
     vec* gain  # a
     vec* residual  # r
-    vec* surprise  # S^-1 r
+    vec* weighted  # S^-1 r
     vec* slope  # b
     vec* unexplained  # d
     vec* spread  # Sigma d, which is cov(x, eta | w)
@@ -40,8 +40,8 @@ cdef inline Row carve_row(vec* work, Py_ssize_t m, Py_ssize_t q) noexcept nogil:
     row.cross = row.precision + m * m
     row.gain = row.cross + m
     row.residual = row.gain + m
-    row.surprise = row.residual + m
-    row.slope = row.surprise + m
+    row.weighted = row.residual + m
+    row.slope = row.weighted + m
     row.unexplained = row.slope + q
     row.spread = row.unexplained + q
     row.mean = row.spread + q
@@ -52,6 +52,15 @@ cdef inline Row carve_row(vec* work, Py_ssize_t m, Py_ssize_t q) noexcept nogil:
 
 cdef inline Py_ssize_t latent_of(const Place* at, const Row* row, Py_ssize_t j) noexcept nogil:
     return 0 if row.q == 1 else at.segment.latent[j]
+
+
+# The known covariances are listed as m * m among the readings, m with the outcome, then the extras.
+cdef inline Py_ssize_t cross_entry(Py_ssize_t m, Py_ssize_t j) noexcept nogil:
+    return m * m + j
+
+
+cdef inline Py_ssize_t extra_entry(Py_ssize_t m, Py_ssize_t k) noexcept nogil:
+    return m * m + m + k
 
 
 cdef inline vec known(const Place* at, Py_ssize_t entry, Py_ssize_t i) noexcept nogil:
@@ -68,7 +77,7 @@ cdef inline void set_precision(const Place* at, Row* row, Py_ssize_t i) noexcept
     cdef vec pivot, floor, scale
     cdef Py_ssize_t j, k, n, m = row.m
     for j in range(m):
-        row.cross[j] = known(at, m * m + j, i)
+        row.cross[j] = known(at, cross_entry(m, j), i)
         for k in range(j + 1):
             n = j * m + k
             row.error[n] = at.model.value[at.segment.error[n]] + known(at, n, i)
@@ -108,7 +117,7 @@ cdef inline vec dot(const vec* a, const vec* b, Py_ssize_t count) noexcept nogil
 cdef inline void set_gain(const Place* at, Row* row, Py_ssize_t i) noexcept nogil:
     """b, a, d and s2."""
     cdef const vec* sigma = at.model.value + at.term.covariance
-    cdef vec* covariance = row.surprise  # cov(w, eta); the space is free until `set_centre`
+    cdef vec* covariance = row.weighted  # cov(w, eta); the space is free until `set_centre`
     cdef vec s2, slope
     cdef Py_ssize_t j, k, m = row.m, q = row.q
     for k in range(q):
@@ -125,7 +134,7 @@ cdef inline void set_gain(const Place* at, Row* row, Py_ssize_t i) noexcept nogi
         s2 += row.gain[j] * (dot(row.error + j * m, row.gain, m) - 2.0 * row.cross[j])
     for k in range(at.model.extras):
         slope = at.model.predictors[slope_at(q, q + k, i)]
-        s2 += slope * slope * known(at, m * m + m + k, i)
+        s2 += slope * slope * known(at, extra_entry(m, k), i)
     row.s2 = at_least(s2, 0.0)
 
 
@@ -145,8 +154,8 @@ cdef inline void set_centre(const Place* at, Row* row, Py_ssize_t i) noexcept no
         )
         row.mu += row.gain[j] * row.residual[j]
     for j in range(m):
-        row.surprise[j] = dot(row.precision + j * m, row.residual, m)
-    row.distance = dot(row.surprise, row.residual, m)
+        row.weighted[j] = dot(row.precision + j * m, row.residual, m)
+    row.distance = dot(row.weighted, row.residual, m)
 
 
 cdef inline void condition(const Place* at, Row* row, Py_ssize_t i) noexcept nogil:
@@ -164,7 +173,7 @@ cdef inline void update_mean(const Place* at, Row* row) noexcept nogil:
     cdef Py_ssize_t j, k
     fill(row.evidence, row.q, splat(0.0))
     for j in range(row.m):
-        row.evidence[latent_of(at, row, j)] += row.surprise[j]
+        row.evidence[latent_of(at, row, j)] += row.weighted[j]
     for k in range(row.q):
         row.mean[k] += dot(sigma + k * row.q, row.evidence, row.q)
 
@@ -189,14 +198,14 @@ cdef inline void add_scores(
             sigma_bar[j * q + k] += left * row.evidence[k] + right * row.unexplained[k]
     for k in range(model.extras):
         j = slope_at(q, q + k, i)
-        model.seeds[j] = 2.0 * h * model.predictors[j] * known(at, m * m + m + k, i)
+        model.seeds[j] = 2.0 * h * model.predictors[j] * known(at, extra_entry(m, k), i)
     for j in range(m):
         pulled = g1 * row.gain[j]
-        model.adjoint[segment.shift[j]] += (weight * row.surprise[j] - pulled) * cell(at.rows, 0, i)
-        left, right = half * row.surprise[j] - pulled, h * row.gain[j]
+        model.adjoint[segment.shift[j]] += (weight * row.weighted[j] - pulled) * cell(at.rows, 0, i)
+        left, right = half * row.weighted[j] - pulled, h * row.gain[j]
         for k in range(m):
             trace = half * segment.mass * row.precision[j * m + k]
             sigma_bar[latent_of(at, row, j) * q + latent_of(at, row, k)] -= trace
             model.adjoint[segment.error[j * m + k]] += (
-                left * row.surprise[k] + right * row.gain[k] - trace
+                left * row.weighted[k] + right * row.gain[k] - trace
             )

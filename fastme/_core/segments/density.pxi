@@ -29,17 +29,16 @@ cdef class RegressionDensity(Density):
             mirror_segment(&self.segments[s], layout.segments[s], self.arena)
         mirror_model(&self.model, layout, self.tape, self.arena)
 
-    cdef vec log_likelihood(self, bint across, bint differentiate) noexcept nogil:
+    cdef vec log_likelihood(self, bint rows_in_lanes, bint differentiate) noexcept nogil:
         cdef vec total = splat(0.0)
+        cdef const Segment* segment
+        cdef Sum summed
         cdef Py_ssize_t s
-        self.model.across, self.model.differentiate = across, differentiate
+        self.model.rows_in_lanes, self.model.differentiate = rows_in_lanes, differentiate
         for s in range(self.segment_count):
-            if is_line(&self.model, &self.segments[s]):
-                total += line_segment(&self.model, &self.segments[s])
-            elif self.segments[s].measured:
-                total += rowwise_segment(&self.model, &self.segments[s])
-            else:
-                total += folded_segment(&self.model, &self.segments[s])
+            segment = &self.segments[s]
+            summed = segment.kind.gradient if differentiate else segment.kind.value
+            total += summed(&self.model, segment)
         return total
 
     cdef double one_point(
@@ -76,19 +75,20 @@ cdef class RegressionDensity(Density):
 
     def describe(self, const double[:, ::1] points, bint moments):
         """For each segment, a (field, term, row, point) array; see `likelihood.layout.Description`."""
-        cdef double[:, :, :, ::1] out
+        cdef Fields out
+        cdef const Segment* segment
         cdef Py_ssize_t s, start, count = points.shape[1]
         cdef Py_ssize_t fields = MOMENTS + 2 * moments * (self.model.latents + self.model.extras)
-        self.model.across, self.model.differentiate = False, moments
+        self.model.rows_in_lanes, self.model.differentiate = False, moments
         arrays = []
         for s in range(self.segment_count):
-            shape = fields, self.segments[s].term_count, self.segments[s].rows, count
-            arrays.append(np.empty(shape))
+            segment = &self.segments[s]
+            arrays.append(np.empty((fields, segment.term_count, segment.rows, count)))
             out, start = arrays[s], 0
             with nogil:
                 while start < count:
                     self.tape.run(&points[0, start], count, count - start)
-                    describe_segment(&self.model, &self.segments[s], out, start)
+                    segment.kind.describe(&self.model, segment, out, start)
                     start += LANES
             PyErr_CheckSignals()
         return arrays

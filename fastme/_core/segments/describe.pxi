@@ -1,4 +1,4 @@
-# Row-by-row results at a batch of points, for prediction, leave-one-out and the true values.
+# The general kind's row-by-row results at a batch of points, for prediction and the like.
 
 cdef enum Field:  # in the order of likelihood.layout.Description
     LOG_WEIGHT
@@ -9,7 +9,7 @@ cdef enum Field:  # in the order of likelihood.layout.Description
 
 
 cdef void describe_segment(
-    const Model* model, const Segment* segment, double[:, :, :, ::1] out, Py_ssize_t first
+    const Model* model, const Segment* segment, Fields out, Py_ssize_t first
 ) noexcept nogil:
     """Fill out[field, term, row, first:first + LANES]."""
     cdef Window window = Window(0, 0, 0)
@@ -59,8 +59,11 @@ cdef void describe_latents(
                 for j in range(m):
                     variance -= row.residual[j] * dot(row.precision + j * m, row.residual, m)
             else:
-                mean, variance = splat(0.0), known(&at, m * m + m + k - q, i)
+                mean, variance = splat(0.0), known(&at, extra_entry(m, k - q), i)
                 c = variance * model.predictors[slope_at(q, k, i)]
             n = 2 * k * field_stride + i * row_stride
             store_first(out + n, mean + c * g1, count)
             store_first(out + n + field_stride, at_least(variance + c * c * g2, 0.0), count)
+
+
+register_kind("rowwise", Kind(rowwise_segment, rowwise_segment, describe_segment, False))

@@ -17,7 +17,8 @@ cdef vec folded_segment(const Model* model, const Segment* segment) noexcept nog
     fill(model.score, width, splat(0.0))
     while advance(model, segment, &window):
         at = place_of(model, segment, 0, window)
-        rest = Rows(at.rows.data + at.rows.stride, at.rows.stride, model.across)  # after the ones
+        # The columns after the ones.
+        rest = Rows(at.rows.data + at.rows.stride, at.rows.stride, model.rows_in_lanes)
         predict_from(model.folded[0], model.folded + 1, width - 1, rest, at.size, block.mu)
         call_family(&at, block, window)
         total += masked(window, total_log(&block.out, window.size))
@@ -58,3 +59,6 @@ cdef inline vec gather_score(const Place* at, Workspace* space, Window window) n
         fill(space.weight, at.size, masked(window, splat(1.0)))
         add_own_scores(at.model, space)
     return 0.5 * h
+
+
+register_kind("folded", Kind(folded_segment, folded_segment, describe_segment, True))

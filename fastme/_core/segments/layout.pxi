@@ -9,13 +9,35 @@ cdef struct Term:
     double sign
 
 
+cdef struct Model
+cdef struct Segment
+
+ctypedef vec (*Sum)(const Model*, const Segment*) noexcept nogil
+ctypedef double[:, :, :, ::1] Fields  # see describe.pxi
+ctypedef void (*Describe)(const Model*, const Segment*, Fields, Py_ssize_t) noexcept nogil
+
+
+cdef struct Kind:  # a way through a segment's rows
+    Sum value  # their log likelihood
+    Sum gradient  # the same, with its derivatives added to the model's adjoints
+    Describe describe
+    bint reads_in_bursts  # which the processor can't see coming
+
+
+cdef dict KINDS = {}
+
+
+cdef register_kind(str name, Kind kind):
+    KINDS[name] = (<char*> &kind)[:sizeof(Kind)]
+
+
 cdef struct Segment:
     Py_ssize_t rows
     Py_ssize_t width  # the number of columns
     Py_ssize_t stride
     double mass
     Family family  # NULL where only the measurements count
-    bint measured
+    Kind kind
     bint shared_errors
     bint shared_slopes
     bint exact
@@ -46,7 +68,7 @@ cdef struct Model:
     Py_ssize_t own
     const vec* value  # the tape's slots
     vec* adjoint
-    bint across
+    bint rows_in_lanes
     bint differentiate
     Workspace* spaces
     vec* predictors
@@ -70,7 +92,8 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
     s.rows, s.mass = segment.rows, segment.mass
     s.width, s.stride = segment.terms[0].data.shape
     s.family = <Family> <size_t> (FAMILIES[segment.family] if segment.family else 0)
-    s.measured, s.exact, s.crossed = segment.measured, segment.exact, segment.crossed
+    s.kind = (<Kind*> <char*> KINDS[segment.kind])[0]
+    s.exact, s.crossed = segment.exact, segment.crossed
     s.shared_errors, s.shared_slopes = segment.shared_errors, segment.shared_slopes
     s.readings, s.latent = len(segment.latent), ints(segment.latent)
     s.shift, s.error = ints(segment.shift), ints(segment.error)

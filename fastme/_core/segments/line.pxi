@@ -1,18 +1,10 @@
 # A Gaussian outcome on one covariate with an error bar on every row: the commonest model that has
 # no cross-products. Its two normals make one bivariate normal, which takes one division a row.
-# Gradients take the general way.
 #
 # With r and g the residuals of w and y from their means, Sigma the variance of x, e that of its
 # error, n that of y given x, and c the covariance of the two errors, nothing cancels in
 #     determinant = (Sigma + e) n + b^2 Sigma e - c (2 b Sigma + c)
 #     determinant * distance = n r^2 + e g^2 + Sigma (g - b r)^2 - 2 c r g
-
-cdef inline bint is_line(const Model* model, const Segment* segment) noexcept nogil:
-    return (
-        segment.family == gaussian and segment.term_count == 1 and not segment.terms.sign
-        and segment.readings == 1 and model.latents == 1 and model.extras <= 1
-        and segment.shared_slopes and not (segment.shared_errors or model.differentiate)
-    )
 
 
 cdef vec line_segment(const Model* model, const Segment* segment) noexcept nogil:
@@ -23,7 +15,7 @@ cdef vec line_segment(const Model* model, const Segment* segment) noexcept nogil
     cdef vec total = splat(0.0), value
     while advance(model, segment, &window):
         at = place_of(model, segment, 0, window)
-        if model.across:
+        if model.rows_in_lanes:
             value = line_block(at, slope, extra_slope, True, True)
         elif segment.crossed:
             value = line_block(at, slope, extra_slope, False, True)
@@ -34,12 +26,12 @@ cdef vec line_segment(const Model* model, const Segment* segment) noexcept nogil
 
 
 cdef inline vec line_block(
-    Place at, vec b, vec extra_slope, bint across, bint crossed
+    Place at, vec b, vec extra_slope, bint rows_in_lanes, bint crossed
 ) noexcept nogil:
     """The summed distances and log determinants."""
     cdef const Model* model = at.model
     cdef Py_ssize_t i, p = model.columns
-    cdef Rows rows = Rows(at.rows.data, at.rows.stride, across)
+    cdef Rows rows = Rows(at.rows.data, at.rows.stride, rows_in_lanes)
     cdef vec* means = model.predictors + mean_at(0, 0)
     cdef vec* levels = model.predictors
     cdef Py_ssize_t step = p > 1  # with an intercept alone, every row reads the first row's means
@@ -51,8 +43,8 @@ cdef inline vec line_block(
         means[i] += model.value[at.segment.shift[0]]
 
     cdef const int* known_column = at.segment.known_column
-    cdef Py_ssize_t error = known_column[0], cross = known_column[1]
-    cdef Py_ssize_t extra = known_column[1 + model.extras]
+    cdef Py_ssize_t error = known_column[0], cross = known_column[cross_entry(1, 0)]
+    cdef Py_ssize_t extra = known_column[extra_entry(1, 0)] if model.extras else cross
     cdef vec scatter = model.value[model.own], extra_gain = extra_slope * extra_slope
     cdef vec sigma = model.value[at.term.covariance], added = model.value[at.segment.error[0]]
     cdef vec r, g, t, e, n, c, determinant, distance, total = splat(0.0), product = splat(1.0)
@@ -71,3 +63,6 @@ cdef inline vec line_block(
         product *= determinant
         determinants[i] = determinant
     return total + log_product(product, determinants, at.size)
+
+
+register_kind("line", Kind(line_segment, rowwise_segment, describe_segment, False))

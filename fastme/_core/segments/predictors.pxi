@@ -69,7 +69,7 @@ cdef void predict(
 cdef inline void predict_from(
     vec start, const vec* coefficients, Py_ssize_t width, Rows rows, Py_ssize_t size, vec* out
 ) noexcept nogil:
-    if rows.across:
+    if rows.rows_in_lanes:
         predict_rows(start, coefficients, width, Rows(rows.data, rows.stride, True), size, out)
     else:
         predict_rows(start, coefficients, width, Rows(rows.data, rows.stride, False), size, out)
@@ -104,7 +104,7 @@ cdef void gather(
     for j in range(width):
         fill(sums, 4, splat(0.0))
         i = 0
-        while rows.across and i + 4 <= size:
+        while rows.rows_in_lanes and i + 4 <= size:
             for k in range(4):
                 sums[k] += seeds[i + k] * cell(rows, j, i + k)
             i += 4

@@ -11,7 +11,7 @@ import pandas as pd
 from fastme.cli.files.delimited import decode
 from fastme.cli.files.header import Header, file_names, header_among_sheets, numbered
 from fastme.cli.files.source import Cells, Source
-from fastme.data.table import as_series, from_fits
+from fastme.data.containers import as_series, from_fits
 from fastme.data.units import unit_of
 from fastme.exceptions import InputError
 

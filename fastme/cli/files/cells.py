@@ -15,14 +15,14 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from fastme.cli.files.source import Cells, Source
-from fastme.data.table import holds_lists, limit_advice
+from fastme.data.containers import holds_lists
+from fastme.data.spoilt import are_spoilt, limit_advice
 from fastme.exceptions import InputError
 
 # Not pandas' list, whose "None" is a common category. "." is how Stata and SAS export a gap.
 MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 
 _FAILED_FORMULA = re.compile(r"#([A-Z/0]+[!?])")
-_STARTS_AS_NUMBER = re.compile(r"\W*\d")  # 12%, $5, <0.1, 1,234.5 and dates
 _DECIMAL = re.compile(r"[+\-\u2212]?\d*([.,])\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 MARKS = {"point": ".", "comma": ","}
@@ -149,24 +149,17 @@ def _categories(found: _Distinct, is_number: pd.Series, mark: str, is_declared: 
         return text
     name = column.name if column.name.isidentifier() else f"`{column.name}`"
     declare = f"If the column holds categories, write C({name}) in the formula."
-    numeric = is_number | text.isin([level for level in levels if _STARTS_AS_NUMBER.match(level)])
-    is_mostly_numeric = 2 * found.counts[numeric].sum() >= found.counts.sum()
-    if (is_mostly_numeric or is_number.any()) and (advice := limit_advice(levels)):
-        row = text.map(lambda level: bool(limit_advice([level]))).idxmax()
-        raise InputError(f"{_cell(column, row)}. {advice} {declare}")
-    if is_mostly_numeric:
+    if are_spoilt(text, found.counts, is_number.to_numpy(), is_guess=True):
+        if advice := limit_advice(levels):
+            row = text.map(lambda level: bool(limit_advice([level]))).idxmax()
+            raise InputError(f"{_cell(column, row)}. {advice} {declare}")
         count = int(found.counts[~is_number].sum())
         others = f" (the first of {count:,} such cells)" * (count > 1)
+        example = f"row {is_number.idxmax()} holds" if is_number.any() else f"-1234{mark}5"
         raise InputError(
             f"{_cell(column, is_number.idxmin())}{others}, which isn't a plain number such as "
-            f"-1234{mark}5. Correct it, or name it with --missing if it marks a gap (a "
-            f"detection limit is none). {declare}"
-        )
-    if is_number.any():
-        raise InputError(
-            f"{_cell(column, is_number.idxmin())}, but row {is_number.idxmax()} holds the number "
-            f"{text[is_number.idxmax()]}. Correct one, or name it with --missing if it marks a "
-            f"gap. {declare}"
+            f"{example}. Correct it, or name it with --missing if it marks a gap (a detection "
+            f"limit is none). {declare}"
         )
     spellings: dict[str, str] = {}
     for level in levels:

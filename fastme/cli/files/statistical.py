@@ -12,7 +12,7 @@ import pandas as pd
 
 from fastme.cli.files.header import file_names, numbered
 from fastme.cli.files.source import Cells, Source
-from fastme.data.table import holds_lists
+from fastme.data.containers import holds_lists
 from fastme.exceptions import InputError
 
 _STATA_DATES = ("%tc", "%tC", "%td", "%tw", "%tm", "%tq", "%th", "%d")  # a %ty year is a number
@@ -104,7 +104,7 @@ def _r_column(name: str, vector: Any) -> tuple[pd.Series, dict[Any, str]]:
     if "na_range" in about:
         is_gap |= column.between(*np.asarray(about["na_range"]))
     labels = {}
-    if hasattr(named := about.get("labels"), "coords"):  # rdata keeps no names of text
+    if hasattr(named := about.get("labels", ()), "coords"):  # rdata keeps no names of text
         labels = dict(
             zip(named.values.tolist(), named.coords["dim_0"].values.tolist(), strict=True)
         )

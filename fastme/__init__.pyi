@@ -1,0 +1,35 @@
+from . import backend as backend
+from . import datasets as datasets
+from . import diagnostics as diagnostics
+from . import exceptions as exceptions
+from . import plots as plots
+from . import reference as reference
+from . import simulate as simulate
+from .densities import LogDensity as LogDensity
+from .densities import log_density as log_density
+from .errors.base import Berkson as Berkson
+from .errors.base import Known as Known
+from .errors.base import Misclassified as Misclassified
+from .errors.base import Reliability as Reliability
+from .errors.base import Replicates as Replicates
+from .errors.base import Validation as Validation
+from .exceptions import ConvergenceWarning as ConvergenceWarning
+from .exceptions import DataWarning as DataWarning
+from .exceptions import InputError as InputError
+from .families import Cox as Cox
+from .families import Gaussian as Gaussian
+from .families import Logistic as Logistic
+from .families import NegativeBinomial as NegativeBinomial
+from .families import Poisson as Poisson
+from .families import Weibull as Weibull
+from .fitting import fit as fit
+from .reliability.likelihood import reliability_ml as reliability_ml
+from .reliability.regression import reliability_regression as reliability_regression
+from .results.comparison import compare as compare
+from .results.fit import Fit as Fit
+from .results.regression import RegressionFit as RegressionFit
+from .studies.presence import error_test as error_test
+from .studies.repeated import study as study
+from .studies.sweep import sensitivity as sensitivity
+
+__version__: str
