@@ -103,7 +103,7 @@ def measure(arguments: dict[str, Any]) -> tuple[float, float, str]:
     if wait < SECONDS / 2:
         draws = int(2000 * min(SECONDS / wait, 25))
         fit, seconds = timed(lambda: fastme.fit(**arguments, seed=1, draws=draws))
-    ess = np.min([array_stats.ess(fit.draws[name]) for name in fit._model.coefficients])
+    ess = np.min([array_stats.ess(fit.draws[name]) for name in fit._view.model.coefficients])
     return float(ess / seconds), wait, fit.info["sampler"]
 
 

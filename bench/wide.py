@@ -81,7 +81,7 @@ def main() -> None:
         if not names or any(part in name for part in names):
             arguments = study(**shape)
             fit, seconds = timed(lambda a=arguments: fastme.fit(**a, seed=1))
-            ess = fit.summary()["ess_bulk"].iloc[: len(fit._model.coefficients)].min()
+            ess = fit.summary()["ess_bulk"].iloc[: len(fit._view.model.coefficients)].min()
             sampler = fit.info["sampler"] + ", warned" * bool(fit.info["warnings"])
             lines.append([name, len(fit.priors), sampler, duration(seconds), float(ess)])
     print(table(["input", "parameters", "sampler", "wait", "least ESS"], lines))

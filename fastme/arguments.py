@@ -32,6 +32,10 @@ def whole_number(name: str, value: object, least: int) -> int:
     raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def is_rate(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) <= 1
+
+
 def real_array(name: str, values: Any) -> np.ndarray:
     """`values` as aligned float64, copied only if need be. Any kind of gap becomes NaN."""
     try:

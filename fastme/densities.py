@@ -14,9 +14,9 @@ from fastme.exceptions import InputError, warn
 from fastme.families import Family
 from fastme.fitting import order_components
 from fastme.guards import guarded
-from fastme.likelihood.compiled import apply_in_place, density_of, start_of
+from fastme.likelihood.compiled import density_of, slots_at
 from fastme.model.builder import build_model
-from fastme.model.dataset import read_design
+from fastme.model.dataset import read_dataset
 from fastme.model.model import Model
 from fastme.sampling.mode import feasible
 
@@ -46,7 +46,7 @@ def log_density(
     2
     """
     components = whole_number("exposure_components", exposure_components, 1)
-    model = build_model(read_design(formula, data, family, errors, offset), priors, components)
+    model = build_model(read_dataset(formula, data, family, errors, offset), priors, components)
     for message in model.warnings:
         warn(message)
     return LogDensity(model)
@@ -75,7 +75,7 @@ class LogDensity:
         self._layout, self._report, self._components = model.layout, model.report, model.components
         self._idle: list[Density] = []
         with self._density() as density:
-            self.start = feasible(density, start_of(model))
+            self.start = feasible(density, model.search_start())
 
     def __call__(self, point: ArrayLike) -> Any:
         """The log density, up to a constant."""
@@ -106,11 +106,8 @@ class LogDensity:
     def parameters(self, point: ArrayLike) -> dict[str, Any]:
         """From each of `names` to its value in the data's units, for each point of a stack."""
         rows, shape = self._rows(point)
-        values = np.zeros((max(self.dimension, len(self.names)), len(rows)))
-        values[: self.dimension] = rows.T
-        if len(rows):
-            apply_in_place(self._report, values, len(self.names))
-        named = dict(zip(self.names, values, strict=False))
+        values = slots_at(self._report, rows.T, self.dimension, len(self.names))
+        named = dict(zip(self.names, values, strict=True))
         order_components(self._components, named)
         return {name: row.reshape(shape)[()] for name, row in named.items()}
 

@@ -1,7 +1,6 @@
-"""`fit`: from a frame to a design, a model, a density, draws and a result."""
+"""`fit`: from a frame to a dataset, a model, a density, draws and a result."""
 
 from collections.abc import Mapping
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -12,12 +11,13 @@ from fastme.errors.base import ErrorDesign
 from fastme.exceptions import warn
 from fastme.families import Family
 from fastme.guards import guarded
-from fastme.likelihood.compiled import apply_in_place, density_of, start_of
+from fastme.likelihood.compiled import apply_in_place
 from fastme.model.builder import build_model
-from fastme.model.dataset import Design, read_design
+from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.model import Model
 from fastme.results.dispersion import overdispersion
 from fastme.results.regression import RegressionFit
+from fastme.results.view import View
 from fastme.sampling import convergence
 from fastme.sampling.engine import sample
 from fastme.sampling.mode import find_mode
@@ -85,26 +85,25 @@ def fit(
     """
     began = perf_counter()
     settings = Settings(draws, chains, warmup, thin, cores, sampler, seed, progress)
-    design = read_design(formula, data, family, errors, offset)
-    return fit_design(design, priors, exposure_components, settings, began)
+    dataset = read_dataset(formula, data, family, errors, offset)
+    return fit_dataset(dataset, priors, exposure_components, settings, began)
 
 
-def fit_design(
-    design: Design,
+def fit_dataset(
+    dataset: Dataset,
     priors: Mapping[str, Any] | None,
     components: int,
     settings: Settings,
     began: float,
 ) -> RegressionFit:
-    """The pipeline from the design on. `began` is the `perf_counter` that "seconds" counts from."""
-    model = build_model(design, priors, whole_number("exposure_components", components, 1))
+    """The pipeline from the dataset on. "seconds" counts from the `perf_counter` `began`."""
+    model = build_model(dataset, priors, whole_number("exposure_components", components, 1))
     for message in model.warnings:
         warn(message)
 
-    density, is_mixture = partial(density_of, model.layout), bool(model.components)
     settings.check_memory(len(model.names))
-    mode = find_mode(density(), start_of(model))
-    run = sample(density, mode, settings, len(model.names), may_lengthen=not is_mixture)
+    mode = find_mode(model.density(), model.search_start())
+    run = sample(model.density, mode, settings, len(model.names), may_lengthen=not model.components)
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
     points = run.points[: len(model.start), :, ::every].copy()
     apply_in_place(model.report, run.points, len(model.names))
@@ -116,12 +115,12 @@ def fit_design(
     for message in misfits:
         warn(message)
     info = run.record() | {
-        "rows_used": model.design.rows,
+        "rows_used": model.dataset.rows,
         "warnings": model.warnings + problems + misfits,
         "draws_trusted": not problems,
         "seconds": perf_counter() - began,
     }
-    return RegressionFit(named, info, model, points, priors or {}, every)
+    return RegressionFit(View(model, named, points, every, dict(priors or {})), info)
 
 
 def order_components(components: list[list[str]], draws: dict[str, np.ndarray]) -> None:

@@ -1,5 +1,6 @@
 """Seeded samples with a known truth, each with the model that describes it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ from scipy.special import expit
 import fastme
 from fastme.arguments import number, whole_number
 from fastme.exceptions import InputError, suggest
+from fastme.families import FAMILIES
+from fastme.families.links import COUNTS, REAL, SUCCESSES, TIMES
 from fastme.guards import guarded
 from fastme.sampling.settings import Seed, generators
 
@@ -20,19 +23,30 @@ __all__ = ["Simulation", "contaminated", "error_bars", "reliability_ratio", "rep
 
 MAX_ROWS = 10**8
 MAX_LINEAR_PREDICTOR = 30  # beyond it, counts overflow and times underflow
-INTERCEPTS = {
-    "gaussian": 1.0,
-    "logistic": -0.5,
-    "poisson": 0.5,
-    "negative_binomial": 0.5,
-    "weibull": -1.0,
-    "cox": -1.0,
-}
 Z_SLOPE = 0.5
 Z_CORRELATION = 0.3
 SIGMA, DISPERSION, SHAPE = 1.0, 0.5, 1.5
 
 Columns = dict[str, np.ndarray]
+
+# Each family's intercept, its own parameters, and its outcome from a generator, eta and the trials.
+# These share no code with the fit. Cox's baseline is Gompertz's e^t - 1, which no Weibull fits.
+OUTCOMES: dict[str, tuple[float, dict[str, float], Callable[..., np.ndarray]]] = {
+    "gaussian": (1.0, {"sigma": SIGMA}, lambda rng, eta, _: rng.normal(eta, SIGMA)),
+    "logistic": (-0.5, {}, lambda rng, eta, trials: rng.binomial(trials, expit(eta))),
+    "poisson": (0.5, {}, lambda rng, eta, _: rng.poisson(np.exp(eta))),
+    "negative_binomial": (
+        0.5,
+        {"dispersion": DISPERSION},
+        lambda rng, eta, _: rng.poisson(rng.gamma(1 / DISPERSION, DISPERSION * np.exp(eta))),
+    ),
+    "weibull": (
+        -1.0,
+        {"shape": SHAPE},
+        lambda rng, eta, _: rng.exponential(np.exp(-eta)) ** (1 / SHAPE),
+    ),
+    "cox": (-1.0, {}, lambda rng, eta, _: np.log1p(rng.exponential(np.exp(-eta)))),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,7 +274,7 @@ def error_bars(
     n, rng = _start(n, seed)
     sizes = {"x": _error_sd(reliability)}
     if number("outcome_error", outcome_error, "of at least 0", lambda value: value >= 0):
-        if family != "gaussian":
+        if _family(family).support is not REAL:
             raise InputError("Only a Gaussian outcome has error bars. Leave out outcome_error.")
         sizes["y"] = outcome_error
     exact = _exact_sample(n, family, slope, trials, censored, rng)
@@ -284,43 +298,35 @@ def _error_sd(reliability: float) -> float:
     return float(np.sqrt(1 / ratio - 1))
 
 
+def _family(name: str) -> Any:
+    if not isinstance(name, str) or name not in OUTCOMES:
+        raise InputError(f"family must be a name, not {name!r}. {suggest(name, OUTCOMES)}")
+    return FAMILIES[name]
+
+
 def _exact_sample(
     n: int, family: str, slope: float, trials: int | None, censored: float, rng: np.random.Generator
 ) -> Simulation:
     """The outcome and z, before x is measured."""
-    if not isinstance(family, str) or family not in INTERCEPTS:
-        raise InputError(f"family must be a name, not {family!r}. {suggest(family, INTERCEPTS)}")
-    if trials is not None and family != "logistic":
+    kind = _family(family)
+    intercept, own, draw = OUTCOMES[family]
+    if trials is not None and kind.support is not SUCCESSES:
         raise InputError("trials is for family='logistic' only. Leave it out.")
     censored = number("censored", censored, "from 0 to below 1", lambda value: 0 <= value < 1)
-    truth = {"Intercept": INTERCEPTS[family], "x": number("slope", slope), "z": Z_SLOPE}
+    truth = {"Intercept": intercept, "x": number("slope", slope), "z": Z_SLOPE} | own
     z = rng.standard_normal(n)
     x = rng.normal(Z_CORRELATION * z, np.sqrt(1 - Z_CORRELATION**2))
     eta = truth["Intercept"] + truth["x"] * x + truth["z"] * z
-    if family not in ("gaussian", "logistic") and np.abs(eta).max() > MAX_LINEAR_PREDICTOR:
+    if kind.support in (COUNTS, TIMES) and np.abs(eta).max() > MAX_LINEAR_PREDICTOR:
         raise InputError(f"A slope of {slope} gives rates beyond e^30. Use a smaller one.")
 
-    model: Any = family
-    columns: Columns
-    if family == "gaussian":
-        columns, truth["sigma"] = {"y": rng.normal(eta, SIGMA)}, SIGMA
-    elif family == "logistic" and trials is None:
-        columns = {"y": rng.binomial(1, expit(eta))}
-    elif family == "logistic":
-        counts = np.full(n, whole_number("trials", trials, 1))
-        columns = {"y": rng.binomial(counts, expit(eta)), "trials": counts}
-        model = fastme.Logistic(trials="trials")
-    elif family == "poisson":
-        columns = {"y": rng.poisson(np.exp(eta))}
-    elif family == "negative_binomial":
-        columns = {"y": rng.poisson(rng.gamma(1 / DISPERSION, DISPERSION * np.exp(eta)))}
-        truth["dispersion"] = DISPERSION
-    elif family == "weibull":
-        columns = _censor(rng.exponential(np.exp(-eta)) ** (1 / SHAPE), censored, rng)
-        model, truth["shape"] = fastme.Weibull("event"), SHAPE
-    else:  # a Gompertz baseline, e^t - 1, which no Weibull fits
-        columns = _censor(np.log1p(rng.exponential(np.exp(-eta))), censored, rng)
-        model = fastme.Cox("event")
+    counts = 1 if trials is None else whole_number("trials", trials, 1)
+    columns, model = {"y": draw(rng, eta, counts)}, family
+    if trials is not None:
+        columns["trials"], model = np.full(n, counts), kind(trials="trials")
+    if kind.support is TIMES:
+        columns, model = _censor(columns["y"], censored, rng), kind("event")
+    if kind.has_baseline:
         del truth["Intercept"]
     data = pd.DataFrame(columns | {"z": z})
     return Simulation(data, truth, {}, "y ~ x + z", model, pd.DataFrame({"x": x}))

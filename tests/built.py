@@ -4,19 +4,19 @@ import numpy as np
 
 from fastme.likelihood.compiled import slots_at
 from fastme.model.builder import build_model
-from fastme.model.dataset import read_design
+from fastme.model.dataset import read_dataset
 
 
 def build(
     formula, data, family="gaussian", errors=None, offset=None, exposure_components=1, priors=None
 ):
     return build_model(
-        read_design(formula, data, family, errors, offset), priors, exposure_components
+        read_dataset(formula, data, family, errors, offset), priors, exposure_components
     )
 
 
 def named(model, points):
-    values = slots_at(model.report, points, model.report.dimension, len(model.names))
+    values = model.values_at(points)
     return [dict(zip(model.names, column, strict=True)) for column in values.T]
 
 

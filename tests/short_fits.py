@@ -32,12 +32,12 @@ def arguments_of(design, family, rows=50):
 
 def each_draw(fit):
     """Each draw's named values. Cox's gets the intercept that its baseline implies."""
-    model = fit._model
+    model = fit._view.model
     for row in np.stack([values.ravel() for values in fit.draws.values()], axis=1):
         values = dict(zip(fit.draws, row, strict=True))
-        if model.design.family.has_baseline:
-            slopes = [values.get(name, 0) for name in model.design.columns.names]
-            offset = 0 if model.design.offset is None else model.design.offset.mean()
+        if model.dataset.family.has_baseline:
+            slopes = [values.get(name, 0) for name in model.dataset.columns.names]
+            offset = 0 if model.dataset.offset is None else model.dataset.offset.mean()
             values["Intercept"] = -np.dot(slopes, model.column_means) - offset
         yield values
 

@@ -39,7 +39,7 @@ def cover(cell: tuple[str, int, float], fits: int) -> tuple[float, float, int]:
             refused += 1
             continue
         lower, upper = np.quantile(fit.draws["x"], [0.025, 0.975])
-        estimate, sd = fit._naive["x"]  # as in summary(), without the cost of its diagnostics
+        estimate, sd = fit._view.naive["x"]  # as in summary(), without the cost of its diagnostics
         covered += lower <= SLOPE <= upper
         naive += abs(estimate - SLOPE) <= 1.96 * sd
     return covered / fits, naive / fits, refused

@@ -29,7 +29,7 @@ def long_run(case: str, size: int) -> dict[str, Any]:
     arguments, rng = arguments_of(case), generator("long run", case)
     fit = quiet_fit(**arguments, draws=5000, seed=rng)
     names = list(fit.priors)
-    means = dict(zip(fit._model.coefficients, fit._model.column_means, strict=True))
+    means = dict(zip(fit._view.model.coefficients, fit._view.model.column_means, strict=True))
     del means["Intercept"]
     ridge = _Ridge(arguments) if BEFORE in "".join(fit.priors.values()) else None
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 import fastme
 from fastme.exceptions import RuledOutError
 from fastme.model.builder import build_model
-from fastme.model.dataset import read_design
+from fastme.model.dataset import read_dataset
 from fastme.model.model import Model
 from trust.designs import DESIGNS, SLOPE, SMALL, VARIANTS, World
 
@@ -79,8 +79,8 @@ def cox(world: World) -> None:
     world.family = fastme.Cox("event")
     world.data |= {"y": order.clip(max=events), "event": order <= events}
     blank = model_of(world)  # with the events' numbers for times, its knots are those numbers
-    means = dict(zip(blank.design.columns.names, blank.column_means, strict=True))
-    steps = np.round(blank.design.y.constants[1:-1] * blank.design.y.time_unit)
+    means = dict(zip(blank.dataset.columns.names, blank.column_means, strict=True))
+    steps = np.round(blank.dataset.y.knots[1:-1] * blank.dataset.y.time_unit)
 
     eta = sum(world.draw(name, SLOPE) * (x - means[name]) for name, x in world.terms.items())
     hazards = np.array([world.draw(f"baseline[{j + 1}]", BASELINE) for j in range(len(steps) + 1)])
@@ -91,7 +91,9 @@ def cox(world: World) -> None:
 
 
 def model_of(world: World) -> Model:
-    design = read_design(world.arguments()["formula"], world.data, world.family, world.errors, None)
+    design = read_dataset(
+        world.arguments()["formula"], world.data, world.family, world.errors, None
+    )
     return build_model(design, None, world.components)
 
 

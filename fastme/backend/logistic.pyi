@@ -15,24 +15,13 @@ class LogisticLikelihood:
     def columns(self) -> int: ...
     @overload
     def __call__(
-        self, coef: ArrayLike, *, sd: ArrayLike | None = None, gradient: Literal[False] = False
-    ) -> Any: ...
-    @overload
-    def __call__(
         self, coef: ArrayLike, *, sd: ArrayLike | None = None, gradient: Literal[True]
     ) -> tuple[Any, np.ndarray]: ...
     @overload
-    def __call__(self, coef: ArrayLike, *, sd: ArrayLike | None = None, gradient: bool) -> Any: ...
+    def __call__(
+        self, coef: ArrayLike, *, sd: ArrayLike | None = None, gradient: bool = ...
+    ) -> Any: ...
 
-@overload
-def logistic_loglik(
-    coef: ArrayLike,
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    sd: ArrayLike | None = None,
-    gradient: Literal[False] = False,
-) -> Any: ...
 @overload
 def logistic_loglik(
     coef: ArrayLike,
@@ -44,5 +33,10 @@ def logistic_loglik(
 ) -> tuple[Any, np.ndarray]: ...
 @overload
 def logistic_loglik(
-    coef: ArrayLike, X: ArrayLike, y: ArrayLike, *, sd: ArrayLike | None = None, gradient: bool
+    coef: ArrayLike,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sd: ArrayLike | None = None,
+    gradient: bool = ...,
 ) -> Any: ...

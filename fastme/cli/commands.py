@@ -8,10 +8,10 @@ from fastme.cli import writing
 from fastme.cli.files.reading import read_table
 from fastme.cli.files.source import Source
 from fastme.cli.model import errors_from, family_from, priors_from, unquote
-from fastme.data.formula import formula_variables, parse
-from fastme.errors.base import Replicates, read_errors
+from fastme.data.formula import parse
+from fastme.errors.entries import read_errors, reading_columns
 from fastme.guards import guarded
-from fastme.results.report import Report, Table, figures
+from fastme.results.report import Panel, Report, figures
 from fastme.results.summary import check_level, interval
 
 if TYPE_CHECKING:
@@ -71,8 +71,8 @@ def _columns(formula: str, model: dict[str, Any]) -> list[str]:
     """The columns that the file must have. A variable with replicates has none of its own."""
     parsed = parse(formula)
     errors = read_errors(model["errors"], parsed)
-    unrecorded = {names[0] for names, design in errors.items() if isinstance(design, Replicates)}
-    names = [name for name in formula_variables(formula) if name not in unrecorded]
+    exact = [n for n in parsed.variables if not any(n in key for key in errors)]
+    names = exact + reading_columns(errors)
     for part in (*errors.values(), model["family"]):
         names += part.columns
     return list(dict.fromkeys(filter(None, [*names, model["offset"]])))
@@ -113,7 +113,7 @@ def demo(args: Namespace) -> str:
             ),
             ("Time", f"The fit took {fit.info['seconds']:.2g} s."),
         ],
-        [Table("Log odds", ("truth", "naive", "corrected", "2.5%", "97.5%"), lines)],
+        [Panel("Log odds", ("truth", "naive", "corrected", "2.5%", "97.5%"), lines)],
         [
             "The naive fit takes the mean reading for the truth, which shrinks the slope of x. "
             "The corrected fit allows for the error. To run it on a file:"

@@ -22,7 +22,7 @@ from fastme.data.evaluation import (
     frame_columns,
 )
 from fastme.data.formula import Formula, check_width
-from fastme.data.measurement import Binary, Latent, Measurement
+from fastme.data.measurement import Discrete, Latent, Measurement
 from fastme.data.row_wise import RowWise
 from fastme.data.table import Table, distinct
 from fastme.exceptions import InputError
@@ -35,7 +35,7 @@ Slopes = dict[Pair, np.ndarray]
 
 @dataclass(frozen=True)
 class Columns:
-    """Arrays are (version, row): a misclassified covariate has a version for each true level."""
+    """Arrays are (version, row): with a discrete noisy covariate, one for each true level."""
 
     names: list[str]
     intercept: int | None
@@ -46,6 +46,10 @@ class Columns:
     splitters: tuple[Pair, ...] = ()  # slopes that step between the levels of a factor
     split_by: Mapping[str, np.ndarray] = field(default_factory=dict)  # those factors' values
     row_wise: RowWise | None = None
+
+    def is_noisy(self, j: int) -> bool:
+        has_versions = len(self.base[j]) > 1 and not np.array_equal(*self.base[j])
+        return has_versions or any(column == j for column, _ in self.slopes)
 
     def at(self, latents: list[np.ndarray]) -> np.ndarray:
         """The columns at the given inner values of the latents."""
@@ -71,13 +75,13 @@ class _Evaluator:
 
 def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
     """Evaluate the right side of the formula on the rows to be fitted."""
-    latents, binary, rows = measurement.latents, measurement.binary, len(table)
+    latents, discrete, rows = measurement.latents, measurement.discrete, len(table)
     exact = frame_columns(formula, table, _exact_names(formula, measurement))
     check_size(formula, exact)
     _refuse_noisy_factors(formula, latents)
 
     measured = {x.name: _without_gaps(x) for x in latents}
-    recorded = _with_binary(formula, binary, binary.record == 1) if binary else {}
+    recorded = _at_level(formula, discrete, discrete.record == 1) if discrete else {}
     first, spec = evaluate(formula.right, exact | measured | recorded, rows)
     names = _column_names(spec)
     terms = {j: term for term, indices in spec.term_indices.items() for j in indices}
@@ -87,8 +91,8 @@ def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
         check_finite(f"The term {names[j]!r}", first[j], table)
     row_wise = RowWise.of(formula, spec, exact | measured | recorded, first)
 
-    versions = _versions(formula, exact, binary, rows)
-    if binary or any(names[j] != latents[k].name for j, k in pairs):
+    versions = _versions(formula, exact, discrete, rows)
+    if discrete or any(names[j] != latents[k].name for j, k in pairs):
         evaluator = _Evaluator(spec, versions, rows)
         base, slopes = _find_slopes(evaluator, latents, pairs)
         _check_affine(Columns(names, None, base, slopes), evaluator, latents, measured)
@@ -116,7 +120,7 @@ def expand_new(formula: Formula, table: Table, measurement: Measurement, like: C
         else table.numbers(name)
         for name in _exact_names(formula, measurement)
     }
-    versions = _versions(formula, exact, measurement.binary, len(table))
+    versions = _versions(formula, exact, measurement.discrete, len(table))
     evaluator = _Evaluator(like.spec, versions, len(table), evaluate_on_new)
     varying = [pair for pair, slope in like.slopes.items() if slope.ndim]
     base, slopes = _find_slopes(evaluator, measurement.latents, varying)
@@ -126,8 +130,7 @@ def expand_new(formula: Formula, table: Table, measurement: Measurement, like: C
 
 
 def _exact_names(formula: Formula, measurement: Measurement) -> list[str]:
-    noisy = {x.name for x in (*measurement.latents, measurement.binary) if x}
-    return [name for name in formula.covariates if name not in noisy]
+    return [name for name in formula.covariates if name not in measurement.names]
 
 
 def _column_names(spec: Any) -> list[str]:
@@ -164,19 +167,19 @@ def _without_gaps(latent: Latent) -> np.ndarray:
     return filled
 
 
-def _with_binary(formula: Formula, binary: Binary, is_positive: np.ndarray) -> dict[str, Column]:
+def _at_level(formula: Formula, discrete: Discrete, is_positive: np.ndarray) -> dict[str, Column]:
     codes = is_positive.astype(int)
-    if binary.name in formula.declared_factors or isinstance(binary.levels[0], str):
-        return {binary.name: pd.Categorical.from_codes(codes, binary.levels)}
-    return {binary.name: np.array(binary.levels, dtype=float)[codes]}
+    if discrete.name in formula.declared_factors or isinstance(discrete.levels[0], str):
+        return {discrete.name: pd.Categorical.from_codes(codes, discrete.levels)}
+    return {discrete.name: np.array(discrete.levels, dtype=float)[codes]}
 
 
 def _versions(
-    formula: Formula, exact: dict[str, Column], binary: Binary | None, rows: int
+    formula: Formula, exact: dict[str, Column], discrete: Discrete | None, rows: int
 ) -> list[dict[str, Column]]:
-    if binary is None:
+    if discrete is None:
         return [exact]
-    return [exact | _with_binary(formula, binary, np.full(rows, level)) for level in (0, 1)]
+    return [exact | _at_level(formula, discrete, np.full(rows, level)) for level in (0, 1)]
 
 
 def _find_slopes(
@@ -207,7 +210,7 @@ def _check_affine(
     for point in (measured, scattered):
         actual = evaluator(point)
         with np.errstate(invalid="ignore"):
-            expected = columns.at([(point[x.name] - x.origin) / x.scale for x in latents])
+            expected = columns.at([x.inner(point[x.name]) for x in latents])
             for j in sorted({j for j, _ in columns.slopes}):
                 if not _agree(expected[j], actual[j]):
                     involved = [latents[k].name for i, k in columns.slopes if i == j]

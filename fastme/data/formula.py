@@ -78,6 +78,10 @@ class Formula:
         return self.outcome if self.factors_in(self.left)[0].is_column else None
 
     @property
+    def variables(self) -> list[str]:
+        return self.variables_in([*self.left, *self.right])
+
+    @property
     def covariates(self) -> list[str]:
         return self.variables_in(self.right)
 
@@ -115,12 +119,6 @@ class Formula:
     def variables_in(self, terms: Iterable[Any]) -> list[str]:
         names = (name for factor in self.factors_in(terms) for name in factor.variables)
         return list(dict.fromkeys(names))
-
-
-def formula_variables(formula: str) -> list[str]:
-    """The names of the variables that a formula uses, the outcome's first."""
-    parsed = parse(formula)
-    return parsed.variables_in([*parsed.left, *parsed.right])
 
 
 def parse(formula: object) -> Formula:

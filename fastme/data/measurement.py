@@ -1,47 +1,48 @@
-"""Lower every entry of `errors=` to readings of latent variables, in the data's units."""
+"""What every error design is lowered to: variables with unknown true values, and their data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fastme.data.containers import Column
-from fastme.data.levels import are_numbers, as_indicator, is_ordered, plain_yes, two_levels
+from fastme.data.levels import as_indicator, two_levels
 from fastme.data.table import Table, distinct
-from fastme.errors.base import (
-    Berkson,
-    ErrorDesign,
-    Errors,
-    Known,
-    Misclassified,
-    Replicates,
-    Validation,
-    reading_columns,
-)
-from fastme.errors.known import Covariances, read_known, read_variance
 from fastme.exceptions import InputError
 
-NO_ERROR = np.zeros(())
 ENOUGH_ROWS = 50_000  # to judge a spread by
 FEWEST_MEASURED = 3
+
+# From a pair of variables, in either order, to the covariance of their errors: an array with a
+# value for each row, or a 0-d one for all.
+Covariances: TypeAlias = dict[frozenset[str], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Latent:
-    """A continuous covariate whose true value is unknown. Inside, it is (x - centre) / scale."""
+    """A continuous covariate whose true value is unknown. Inside, it is (x - origin) / scale."""
 
     name: str
-    design: ErrorDesign
-    readings: np.ndarray  # (reading, row), with NaN for a gap; none for a Berkson variable
-    stand_in: np.ndarray | None = None  # a validation proxy, or the value that was assigned
+    columns: Sequence[str]
+    readings: np.ndarray  # (column, row), with NaN for a gap
+    stand_in: np.ndarray | None = None  # an exact column that the truth is regressed on
+    proxy: str | None = None  # that column's name, unless it is the variable's own
     centre: float = 0.0
     scale: float = 1.0
 
+    @classmethod
+    def read(cls, table: Table, name: str, columns: Sequence[str], **fields: Any) -> "Latent":
+        first = table.column(columns[0])
+        if isinstance(first, pd.Categorical) and len(first.categories) == 2:
+            raise _two_valued(name)
+        readings = np.stack([table.numbers(column, like=columns[0]) for column in columns])
+        return cls(name, columns, readings, **fields)
+
     @property
     def origin(self) -> np.ndarray | float:
-        """The true value at which the inner one is 0."""
-        return self.naive if isinstance(self.design, Berkson) else self.centre
+        """With no columns to read it from, the truth scatters around its stand-in."""
+        return self.centre if self.columns else self.naive
 
     @property
     def naive(self) -> np.ndarray:
@@ -49,96 +50,121 @@ class Latent:
         return self.mean_reading if self.stand_in is None else self.stand_in
 
     @property
+    def counts(self) -> np.ndarray:
+        """Of each row's readings."""
+        return np.count_nonzero(~np.isnan(self.readings), axis=0)
+
+    @property
     def mean_reading(self) -> np.ndarray:
         if len(self.readings) == 1:
             return self.readings[0]
-        present = ~np.isnan(self.readings)
         with np.errstate(invalid="ignore"):
-            return np.where(present, self.readings, 0).sum(axis=0) / present.sum(axis=0)
+            return np.nansum(self.readings, axis=0) / self.counts
+
+    def inner(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.origin) / self.scale
+
+    def scaled(self, error_variance: np.ndarray) -> "Latent":
+        if not self.columns:
+            return replace(self, scale=float(self.naive.std()) or 1.0)
+        if (measured := np.count_nonzero(self.counts)) < FEWEST_MEASURED:
+            raise InputError(
+                f"{self.name!r} is measured on only {measured} of the rows used. It needs at "
+                f"least {FEWEST_MEASURED}, to show its spread."
+            )
+        if (values := distinct(self.readings.reshape(-1), 2)) is not None:
+            same = f"Every measurement of {self.name!r} is {values[0]:g}. Drop it from the formula."
+            raise InputError(same) if len(values) == 1 else _two_valued(self.name)
+        pooled = shrink_imprecise(self.readings.reshape(-1), error_variance)
+        pooled = pooled[~np.isnan(pooled)]
+        return replace(self, centre=float(pooled.mean()), scale=float(pooled.std(ddof=1)))
 
 
 @dataclass(frozen=True)
-class Binary:
-    """A misclassified covariate. Its columns hold 0, 1 or NaN, for `levels[0]`, `[1]` or a gap."""
+class Discrete:
+    """A covariate whose true level is unknown. The formula's columns have a version for each."""
 
     name: str
-    design: Misclassified
     levels: list[Any]
-    truth: np.ndarray
+    truth: np.ndarray  # a place in `levels`, or NaN for a gap
     record: np.ndarray
+    by_outcome: bool = False  # whether the record's chances depend on a yes/no outcome
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """All that `errors=` says."""
+    """All that `errors=` says, in the data's units. The `classical` latents come first."""
 
-    classical: list[Latent] = field(default_factory=list)  # each has an exposure model
-    berkson: list[Latent] = field(default_factory=list)
-    binary: Binary | None = None
+    latents: list[Latent] = field(default_factory=list)
+    discrete: Discrete | None = None
     known: Covariances = field(default_factory=dict)
     noisy_outcome: str | None = None
 
+    def __or__(self, other: "Measurement") -> "Measurement":
+        if self.discrete and other.discrete:
+            raise InputError("Only one covariate can be Misclassified. Treat the others as exact.")
+        return Measurement(
+            sorted(self.latents + other.latents, key=lambda x: not x.columns),
+            self.discrete or other.discrete,
+            self.known | other.known,
+            self.noisy_outcome or other.noisy_outcome,
+        )
+
     @property
-    def latents(self) -> list[Latent]:
-        return self.classical + self.berkson
+    def classical(self) -> list[Latent]:
+        """Those that were read with error. Each has a model of its true values."""
+        return [x for x in self.latents if x.columns]
+
+    @property
+    def assigned(self) -> list[Latent]:
+        return [x for x in self.latents if not x.columns]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the noisy covariates."""
+        return [x.name for x in (*self.latents, self.discrete) if x]
+
+    @property
+    def depends_on_outcome(self) -> bool:
+        return self.discrete is not None and self.discrete.by_outcome
+
+    def latent(self, name: str) -> Latent:
+        return next(x for x in self.latents if x.name == name)
 
     def covariance(self, *names: str | None) -> np.ndarray:
         """The known variance of one variable's error, or the covariance of two."""
-        pair = frozenset(name for name in names if name is not None)
-        return self.known.get(pair, NO_ERROR) if None not in names else NO_ERROR
+        return self.known.get(frozenset(names), np.zeros(()))  # type: ignore[arg-type]
+
+    def as_recorded(self, values: np.ndarray, trust_records: bool = False) -> np.ndarray:
+        """Of (version, row) values, each row's version by its truth, or else by its record."""
+        if self.discrete is None:
+            return values[..., 0, :]
+        first, second = (self.discrete.truth, self.discrete.record)[:: -1 if trust_records else 1]
+        best = np.where(np.isnan(first), second, first)
+        return np.where(best == 1, values[..., 1, :], values[..., 0, :])
+
+    def at_true_values(self, table: Table) -> "Measurement":
+        """The same variables on new rows, each with its true value as its one reading."""
+        values = [table.numbers(x.name) for x in self.latents]
+        pairs = zip(self.latents, values, strict=True)
+        if discrete := self.discrete:
+            truth = read_levels(table, discrete.name, discrete.levels)
+            discrete = replace(discrete, truth=truth, record=truth)
+        return Measurement([replace(x, readings=v[None], stand_in=v) for x, v in pairs], discrete)
 
 
-def stand_in_columns(errors: Errors) -> list[str]:
-    """The columns that a row can't do without, like an exact covariate."""
-    return [
-        design.proxy if isinstance(design, Validation) else names[0]
-        for names, design in errors.items()
-        if isinstance(design, Validation | Berkson)
-    ]
+def read_levels(table: Table, name: str, levels: list[Any]) -> np.ndarray:
+    """Each row's place in two `levels`, or NaN for a gap."""
+    column = table.column(name)
+    for level in set(two_levels([column])).difference(levels):
+        raise InputError(
+            f"{name!r} has the level {level!r} at {table.where(column == level)}, which the fit "
+            f"has not seen. Use one of {levels}."
+        )
+    return as_indicator(column, levels[1])
 
 
-def read_measurement(
-    errors: Errors,
-    table: Table,
-    outcome: str | None,
-    needs_error_bar: np.ndarray,
-    like: Measurement | None = None,
-) -> Measurement:
-    """Read the columns that `errors` names. New rows take their scaling from `like`."""
-    classical, berkson, binary = [], [], None
-    known: Covariances = {}
-    for names, design in errors.items():
-        if isinstance(design, Misclassified):
-            binary = _read_binary(names[0], design, table, like.binary if like else None)
-        elif isinstance(design, Berkson):
-            assigned = table.numbers(names[0]).copy()
-            berkson.append(Latent(names[0], design, np.empty((0, len(table))), assigned))
-            everywhere = np.ones(len(table), bool)
-            known[frozenset(names)] = read_variance(names[0], "sd", design.sd, table, everywhere)
-        else:
-            latents = [_read_classical(name, design, table) for name in names if name != outcome]
-            classical += latents
-            if isinstance(design, Known):
-                needed = {latent.name: ~np.isnan(latent.readings[0]) for latent in latents}
-                known |= read_known(names, design, table, needed | {str(outcome): needs_error_bar})
-    noisy_outcome = outcome if any(outcome in names for names in errors) else None
-    found = Measurement(classical, berkson, binary, known, noisy_outcome)
-    return _scaled(found, like)
-
-
-def _scaled(found: Measurement, like: Measurement | None) -> Measurement:
-    fitted = {latent.name: latent for latent in like.latents} if like else {}
-
-    def scaled(latent: Latent) -> Latent:
-        if before := fitted.get(latent.name):
-            return replace(latent, centre=before.centre, scale=before.scale)
-        return _with_scale(latent, found.covariance(latent.name))
-
-    classical = [scaled(latent) for latent in found.classical]
-    return replace(found, classical=classical, berkson=[scaled(x) for x in found.berkson])
-
-
-def tamed(values: np.ndarray, error_variance: np.ndarray) -> np.ndarray:
+def shrink_imprecise(values: np.ndarray, error_variance: np.ndarray) -> np.ndarray:
     """`values`, with the least precise pulled in, so that they don't set the variable's spread."""
     if error_variance.ndim == 0:
         return values
@@ -161,88 +187,9 @@ def tamed(values: np.ndarray, error_variance: np.ndarray) -> np.ndarray:
     return centre + shrink
 
 
-def _read_classical(name: str, design: ErrorDesign, table: Table) -> Latent:
-    columns = reading_columns((name,), design)
-    first = table.column(columns[0])
-    if isinstance(first, pd.Categorical) and len(first.categories) == 2:
-        raise _two_valued(name)
-    readings = np.stack([table.numbers(column, like=columns[0]) for column in columns])
-    proxy = table.numbers(design.proxy).copy() if isinstance(design, Validation) else None
-    return Latent(name, design, readings, proxy)
-
-
-def _with_scale(latent: Latent, error_variance: np.ndarray) -> Latent:
-    name, design = latent.name, latent.design
-    if isinstance(design, Berkson):
-        return replace(latent, scale=float(latent.naive.std()) or 1.0)
-    for column, readings in zip(reading_columns((name,), design), latent.readings, strict=True):
-        if np.isnan(readings).all():
-            raise InputError(_no_values(name, column, design))
-    if (measured := np.count_nonzero(~np.isnan(latent.readings).all(axis=0))) < FEWEST_MEASURED:
-        raise InputError(
-            f"{name!r} is measured on only {measured} of the rows used. It needs at least "
-            f"{FEWEST_MEASURED}, to show its spread."
-        )
-    values = distinct(latent.readings.reshape(-1), 2)
-    if values is not None and len(values) == 1:
-        raise InputError(
-            f"Every measurement of {name!r} is {values[0]:g}. Drop it from the formula."
-        )
-    if values is not None:
-        raise _two_valued(name)
-    pooled = tamed(latent.readings.reshape(-1), error_variance)
-    pooled = pooled[~np.isnan(pooled)]
-    return replace(latent, centre=float(pooled.mean()), scale=float(pooled.std(ddof=1)))
-
-
 def _two_valued(name: str) -> InputError:
     return InputError(
         f"{name!r} takes only two values, so it can't have a normal error. If it is a yes/no "
         "covariate that is sometimes wrong, use Misclassified. If it only has gaps, use "
         "Misclassified(sensitivity=1, specificity=1)."
     )
-
-
-def _no_values(name: str, column: str, design: ErrorDesign) -> str:
-    if isinstance(design, Validation):
-        return (
-            f"The validation sample has no truth: column {name!r} is missing on every row. Fill "
-            "it in where it was measured, or use Known or Reliability on the proxy."
-        )
-    if isinstance(design, Replicates):
-        return (
-            f"Column {column!r} is missing on every row, so it is no replicate of {name!r}. Leave "
-            "it out; if no row is measured twice, use Known or Reliability."
-        )
-    return f"Column {name!r} is missing on every row. Drop it from the formula."
-
-
-def _read_binary(name: str, design: Misclassified, table: Table, like: Binary | None) -> Binary:
-    columns = {column: table.column(column) for column in (design.proxy or name, name)}
-    found = two_levels(columns.values())
-    levels = like.levels if like else found
-    if len(levels) != 2 or not set(found) <= set(levels):
-        raise InputError(
-            f"Misclassified needs the same two values in {' and '.join(map(repr, columns))}, but "
-            f"found {found}. Recode them, with NaN for a gap."
-        )
-    record = as_indicator(columns[design.proxy or name], levels[1])
-    if like is None:
-        _check_positive_level(name, design, levels, columns[name])
-        if np.isnan(record).all():
-            raise InputError(f"The proxy {design.proxy!r} is missing on every row. Fill it in.")
-    truth = as_indicator(columns[name], levels[1]) if design.proxy else np.full(len(table), np.nan)
-    return Binary(name, design, levels, truth, record)
-
-
-def _check_positive_level(
-    name: str, design: Misclassified, levels: list[Any], column: Column
-) -> None:
-    """A wrong guess would swap the stated sensitivity and specificity."""
-    if design.sensitivity == design.specificity:
-        return
-    if plain_yes(levels) is None and not (are_numbers(levels) or is_ordered(column)):
-        raise InputError(
-            f"It isn't clear whether {levels[0]!r} or {levels[1]!r} is the positive level of "
-            f"{name!r}, to which the sensitivity refers. Code it as 1 for positive and 0 otherwise."
-        )

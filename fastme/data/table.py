@@ -28,7 +28,8 @@ class Table:
             raise InputError("The data have no columns. Check how they were read.")
         self.kept: np.ndarray | None = None  # positions in the data; None for all
         self.booleans: set[str] = set()  # the columns read so far that held False and True
-        self._data = data
+        self.optional: set[str] = set()  # if absent, these are missing on every row
+        self.container = data
         self._index = data.index if isinstance(data, pd.DataFrame) else None
         self._whole: dict[str, Column] = {}  # as read, before any rows are left out
 
@@ -115,29 +116,31 @@ class Table:
     def _whole_size(self) -> int:
         if self._whole:
             return len(next(iter(self._whole.values())))
-        return len(self._data[self.names[0]])
+        return len(self.container[self.names[0]])
 
     def _read(self, name: str) -> Column:
         if name not in self.names:
+            if name in self.optional:
+                return np.full(len(self), np.nan)
             is_index = self._index is not None and name in self._index.names
             hint = "It is the index: use reset_index()." if is_index else suggest(name, self.names)
             raise InputError(f"The data have no column {name!r}. {hint}")
         if self.names.count(name) > 1:
             raise InputError(f"The data have two columns named {name!r}. Rename or drop one.")
-        given = self._data[name]
+        given = self.container[name]
         series = as_series(name, given)
         if self._whole and len(series) != self._whole_size:
             raise InputError(
                 f"Column {name!r} has {len(series):,} values and {next(iter(self._whole))!r} has "
                 f"{self._whole_size:,}. Give columns of equal length."
             )
-        if isinstance(self._data, Mapping):
+        if isinstance(self.container, Mapping):
             self._check_index(f"Column {name!r}", given)
         if series.dtype.kind == "b":
             self.booleans.add(name)
         column = as_column(name, series)
-        is_frame = isinstance(self._data, pd.DataFrame)
-        unit = self._data.attrs.get(UNITS, {}).get(name) if is_frame else unit_of(given)
+        is_frame = isinstance(self.container, pd.DataFrame)
+        unit = self.container.attrs.get(UNITS, {}).get(name) if is_frame else unit_of(given)
         target = self.units.setdefault(name, unit)
         if isinstance(column, np.ndarray):
             return convert(column, unit, target, f"Column {name!r}")
@@ -191,3 +194,16 @@ def _without_unused(factor: pd.Categorical) -> pd.Categorical:
     """Counting is far quicker than pandas' own search, which sorts the rows."""
     counts = np.bincount(factor.codes + 1, minlength=len(factor.categories) + 1)
     return factor if counts[1:].all() else factor.remove_unused_categories()
+
+
+def combine(keys: Iterable[np.ndarray]) -> np.ndarray:
+    """Codes from 0 up, equal where every key is equal."""
+    codes = None
+    for key in keys:
+        more, values = pd.factorize(key, use_na_sentinel=False)
+        if codes is None:
+            codes = more
+        elif len(values) > 1:
+            codes = pd.factorize(codes * len(values) + more)[0]
+    assert codes is not None
+    return codes

@@ -1,17 +1,147 @@
-"""The refusals and warnings for repeated readings."""
+"""Repeated readings, which show the size of their own error."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from fastme.data.measurement import Latent
-from fastme.errors.base import Replicates
+from fastme.data.measurement import Latent, Measurement
+from fastme.data.table import Table
+from fastme.errors import base
+from fastme.errors.known import Known
 from fastme.exceptions import InputError
+from fastme.parameters.tape import log, sqrt
+from fastme.parameters.transforms import HALF_NORMAL
 
 ENOUGH_PAIRS = 50  # to judge whether two readings are of one thing
+
+
+@dataclass(frozen=True, init=False)
+class Replicates(base.ErrorDesign):
+    """Repeated readings, any of them missing, from which the error variance is estimated.
+
+    Where several variables have replicates, their r-th readings count as one visit, and the
+    correlation of their errors is estimated.
+
+    Parameters
+    ----------
+    *readings : str
+        Two or more columns. The first sets the level of the true value.
+    shift : bool
+        Whether each later reading has its own mean shift.
+
+    Examples
+    --------
+    >>> errors = {"sbp": Replicates("sbp1", "sbp2")}
+    """
+
+    readings: tuple[str, ...]
+    shift: bool
+
+    assumes = "A variable's readings have independent errors of one size."
+    if_empty = (
+        "Column {column!r} is missing on every row, so it is no replicate of {name!r}. Leave it "
+        "out; if no row is measured twice, use Known or Reliability."
+    )
+
+    def __init__(self, *readings: str, shift: bool = True) -> None:
+        if not all(isinstance(reading, str) for reading in readings):
+            raise InputError('Replicates takes column names, one by one: Replicates("w1", "w2").')
+        if len(set(readings)) < max(len(readings), 2):
+            raise InputError(
+                f"Replicates{readings} needs two or more different columns. For a single "
+                "reading, use Known or Reliability."
+            )
+        object.__setattr__(self, "readings", readings)
+        object.__setattr__(self, "shift", shift)
+
+    def reading_columns(self, names: base.Names) -> base.Names:
+        return self.readings
+
+    def error_size(self, latent: Latent, measurement: Measurement) -> base.ErrorSize:
+        mean, repeats = latent.mean_reading, np.maximum(latent.counts - 1, 0).sum()
+        squares = sum(np.nansum((reading - mean) ** 2) for reading in latent.readings)
+        return base.ErrorSize(np.array(squares / repeats), repeats, is_stated=False)
+
+    def read(self, names: base.Names, table: Table, bars: base.Bars) -> Measurement:
+        return Measurement([Latent.read(table, names[0], self.readings)])
+
+    def read_new(self, names: base.Names, table: Table, fitted: Measurement) -> Measurement:
+        if set(self.readings).isdisjoint(table.names):
+            raise InputError(
+                f"The new rows have none of the readings {self.readings} of {names[0]!r}. Add one, "
+                'or use given="true" if the values are true ones.'
+            )
+        table.optional.update(self.readings)
+        return self.read(names, table, {})
+
+    def check(self, name: str, seen: base.Observations) -> Iterator[str]:
+        latent = seen.measurement.latent(name)
+        pairs = list(_pairs(latent))
+        if not pairs:
+            raise InputError(
+                f"No row has two readings of {name!r}, so nothing shows the size of its "
+                "error. Add rows that were measured twice, or use Known or Reliability."
+            )
+        copies = [pair for pair in pairs if pair.is_copy]
+        if len(copies) == len(pairs):
+            raise InputError(
+                f"The readings of {name!r} are copies of each other, to a millionth of "
+                "their spread, so they show no error. Check the columns, or treat it as exact."
+            )
+        for pair in copies:
+            if pair.count >= ENOUGH_PAIRS:
+                raise InputError(
+                    f"The readings {pair.names[0]!r} and {pair.names[1]!r} are copies of each "
+                    f"other, which would hide part of the error of {name!r}. Leave one out."
+                )
+        yield from _check_alike(name, pairs)
+        for pair in pairs:
+            if pair.count >= ENOUGH_PAIRS and (mismatch := _mismatch(latent, pair)):
+                yield (
+                    f"{pair.names[0]!r} and {pair.names[1]!r} don't look like two readings of "
+                    f"{name!r}: {mismatch}"
+                )
+                return
+
+    def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
+        parameters, name = scope.parameters, f"error_sd({name})"
+        if scope.within_room:
+            start = min(max(scope.rough_error / scope.rough_variance, 1e-6), 0.8)
+            value = sqrt(scope.within_room(partial(parameters.between, 0.0, start=start)))
+            parameters.log_jacobian -= log(value)
+            sd = parameters.add(name, "scale", value, HALF_NORMAL, unit=scope.unit)
+        else:
+            sd = parameters.positive(name, math.sqrt(scope.rough_error), unit=scope.unit)
+        return base.ErrorLaw(sd=sd, is_shifted=self.shift)
+
+    def describe(self, name: str, measurement: Measurement) -> str:
+        repeated = base.rows_in_words(np.count_nonzero(measurement.latent(name).counts > 1))
+        shifts = f" {self.readings[0]} sets the level; later readings may be shifted."
+        return (
+            f"{name} was read as {', '.join(self.readings)}; the size of the error comes from the "
+            f"{repeated} with two or more readings.{shifts * self.shift}"
+        )
+
+    def sweep(self, request: base.SweepRequest) -> base.Sweep:
+        """On the mean reading, with the shifts and the spread that the fit finds.
+
+        Plain means would take regression to the mean for a shift, if high readings were repeated.
+        """
+        request.require("sd", "reliability")
+        name, best = request.variable, request.best_fit()
+        latent = Latent.read(request.table, name, self.readings)
+        latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in self.readings]
+        spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
+        roots = np.sqrt(np.maximum(latent.counts, 1))
+        roots = roots if np.ptp(roots) else roots[0]
+        return base.Sweep(
+            lambda size: Known(sd=np.asarray(request.sd_at(size, spread) / roots)),
+            {name: latent.mean_reading},
+        )
 
 
 @dataclass(frozen=True)
@@ -26,39 +156,9 @@ class _Pair:
     is_copy: bool
 
 
-def check_replicates(latent: Latent, design: Replicates) -> Iterator[str]:
-    """Raise, or yield the warnings."""
-    pairs = list(_pairs(latent, design))
-    if not pairs:
-        raise InputError(
-            f"No row has two readings of {latent.name!r}, so nothing shows the size of its error. "
-            "Add rows that were measured twice, or use Known or Reliability."
-        )
-    copies = [pair for pair in pairs if pair.is_copy]
-    if len(copies) == len(pairs):
-        raise InputError(
-            f"The readings of {latent.name!r} are copies of each other, to a millionth of their "
-            "spread, so they show no error. Check the columns, or treat it as exact."
-        )
-    for pair in copies:
-        if pair.count >= ENOUGH_PAIRS:
-            raise InputError(
-                f"The readings {pair.names[0]!r} and {pair.names[1]!r} are copies of each other, "
-                f"which would hide part of the error of {latent.name!r}. Leave one out."
-            )
-    yield from _check_alike(latent.name, pairs)
-    for pair in pairs:
-        if pair.count >= ENOUGH_PAIRS and (mismatch := _mismatch(latent, design, pair)):
-            yield (
-                f"{pair.names[0]!r} and {pair.names[1]!r} don't look like two readings of "
-                f"{latent.name!r}: {mismatch}"
-            )
-            return
-
-
-def _pairs(latent: Latent, design: Replicates) -> Iterator[_Pair]:
+def _pairs(latent: Latent) -> Iterator[_Pair]:
     for (a, first), (b, second) in combinations(
-        zip(design.readings, latent.readings, strict=True), 2
+        zip(latent.columns, latent.readings, strict=True), 2
     ):
         difference = (first - second) / latent.scale
         has_both = ~np.isnan(difference)
@@ -93,13 +193,13 @@ def _check_alike(name: str, pairs: list[_Pair]) -> Iterator[str]:
         )
 
 
-def _mismatch(latent: Latent, design: Replicates, pair: _Pair) -> str | None:
+def _mismatch(latent: Latent, pair: _Pair) -> str | None:
     """Why two columns can't be one true value plus errors of one size, and what to do."""
     low, high = sorted(pair.variances)
     if high > 3 * low:
         # Measuring again only after a high first reading narrows the first on those rows alone.
         narrow, wide = pair.names if low == pair.variances[0] else pair.names[::-1]
-        overall = dict(zip(design.readings, np.nanvar(latent.readings, axis=1), strict=True))
+        overall = dict(zip(latent.columns, np.nanvar(latent.readings, axis=1), strict=True))
         if overall[wide] > 3 * overall[narrow]:
             return (
                 f"{wide!r} is far more spread out than {narrow!r}. Check their units, and for a "

@@ -4,25 +4,15 @@ from fastme.exceptions import InputError, suggest
 from fastme.families.base import Family, Outcome
 from fastme.families.counts import NegativeBinomial, Poisson
 from fastme.families.gaussian import Gaussian
+from fastme.families.links import TIMES
 from fastme.families.logistic import Logistic
-from fastme.families.survival import Cox, Survival, Weibull
+from fastme.families.survival import Cox, Weibull
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family for family in (Gaussian, Logistic, Poisson, NegativeBinomial, Weibull, Cox)
 }
 
-__all__ = [
-    "FAMILIES",
-    "Cox",
-    "Family",
-    "Gaussian",
-    "Logistic",
-    "NegativeBinomial",
-    "Outcome",
-    "Poisson",
-    "Weibull",
-    "read_family",
-]
+__all__ = ["FAMILIES", "Family", "Outcome", "read_family"]
 
 
 def read_family(family: object) -> Family:
@@ -35,7 +25,7 @@ def read_family(family: object) -> Family:
         raise InputError(f'For a {name} outcome, write family="logistic", or Logistic(trials=...).')
     if found is None:
         raise InputError(f"There is no family {family!r}. {suggest(family, FAMILIES)}")
-    if issubclass(found, Survival):
+    if found.support is TIMES:
         raise InputError(
             f"A survival model must know which times are events: write "
             f'family=fastme.{found.__name__}(event="column").'

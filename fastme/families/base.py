@@ -1,7 +1,8 @@
 """What a family does on the Python side: check the outcome, name its parameters, and predict."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ import pandas as pd
 from fastme.data.containers import Column
 from fastme.data.table import Table
 from fastme.exceptions import InputError
+from fastme.families.links import Link, Support
 from fastme.families.predictive import Eta, Noise
 from fastme.parameters.tape import Value
 from fastme.parameters.transforms import Parameter, Parameters
@@ -48,39 +50,47 @@ class Outcome:
     columns: np.ndarray  # (column, row)
     kernels: tuple[str, ...]  # compiled families
     words: str  # what the outcome is, for the printout
-    constant: np.ndarray | float = 0.0  # what the kernel leaves out of each row's log likelihood
+    log_normaliser: np.ndarray | float = 0.0  # of each row: what the kernel leaves out
     kernel_of_row: np.ndarray | None = None
     level: float = 0.0  # a rough inner eta for the average row
     centre: float = 0.0
     scale: float = 1.0
-    constants: np.ndarray = field(default_factory=lambda: np.empty(0))
+    knots: np.ndarray = field(default_factory=lambda: np.empty(0))  # the kernel's constants
     time_unit: float = 1.0
     context: np.ndarray | None = None  # see `Family.read_context`
     censoring: np.ndarray | None = None  # 1 where the outcome is below `values`, -1 where above
+    is_yes_no: bool = False
+    normal_kernel: int | None = None  # the one of `kernels`, if any, that is normal around eta
 
     @property
-    def is_binary(self) -> bool:
-        return self.kernels == ("bernoulli",)
+    def is_normal(self) -> bool:
+        """On every row, so that least squares describes it."""
+        return self.normal_kernel is not None and len(self.kernels) == 1
 
     def take(self, rows: np.ndarray | slice) -> "Outcome":
-        per_row = ("values", "columns", "constant", "kernel_of_row", "context", "censoring")
+        per_row = ("values", "columns", "log_normaliser", "kernel_of_row", "context", "censoring")
         fields = {name: getattr(self, name) for name in per_row}
         return replace(self, **{k: v[..., rows] for k, v in fields.items() if np.ndim(v)})
 
 
-class Family:
-    """How the outcome depends on the linear predictor, eta."""
+@dataclass(frozen=True)
+class RoughFit:
+    """Least squares on the measured values, on the inner scale."""
+
+    residual_sd: float = 1.0
+    spread: float = 1.0  # of the outcome around the centre of the default priors
+    covariates: Sequence[np.ndarray] = ()  # ones, the exact columns, and the mean readings
+
+
+class Family(ABC):
+    """How the outcome depends on the linear predictor, eta. It is a frozen dataclass of options."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-    ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
+    link: ClassVar[Link]
+    support: ClassVar[Support]
     has_baseline: ClassVar[bool] = False  # its own parameters take the intercept's place
-    is_linear: ClassVar[bool] = False  # y is eta plus normal noise, and can have an error bar
-    is_discrete: ClassVar[bool] = False  # y is a whole number
-    # How noise in eta shows when it is ignored: it adds to a latent variance and so flattens
-    # every coefficient, or it raises the mean.
-    latent_variance: ClassVar[float | None] = None
-    noise_raises_mean: ClassVar[bool] = False
+    overdispersed: ClassVar["type[Family] | None"] = None  # the same, with 1 / dispersion as `own`
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -100,12 +110,26 @@ class Family:
     def needs_error_bar(self, table: Table) -> np.ndarray:
         return np.ones(len(table), bool)
 
+    @abstractmethod
     def read(self, observed: Observed) -> Outcome:
-        raise NotImplementedError
+        """Refuse values outside the support, and lay out copies of the rest for the kernel."""
+
+    def rough_target(
+        self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """What to regress on the columns for a start, and how far below `level` it is centred."""
+        return np.broadcast_to(0.0, len(outcome.values)), 0.0
+
+    def check(
+        self, outcome: Outcome, fit: RoughFit, is_exact: np.ndarray, labels: pd.Index
+    ) -> Iterable[str]:
+        """Raise, or give warnings. `is_exact` marks the rows with no error on any variable."""
+        return ()
 
     def add_parameters(
-        self, table: Parameters, outcome: Outcome, fit: "RoughFit"
+        self, parameters: Parameters, outcome: Outcome, fit: RoughFit
     ) -> list[Parameter]:
+        """Its own. With the identity link, the first is the sd around eta."""
         return []
 
     def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
@@ -127,27 +151,31 @@ class Family:
         """What a prediction needs of a row besides its covariates: trials, or an entry time."""
         return np.zeros(len(table))
 
-    # These three work in the data's units; `outcome` is the fit's, and gives the scaling.
+    def with_values(self, outcome: Outcome, y: np.ndarray) -> Outcome:
+        """For a yes/no outcome: the same, had it been y."""
+        return replace(outcome, values=y, columns=y[None])
 
+    def events(self, outcome: Outcome, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's events, and the trials or exposure that they are out of, to plot by groups."""
+        return outcome.values, np.ones(len(eta)) if outcome.context is None else outcome.context
+
+    # These work in the data's units; `outcome` is the fit's, and gives the scaling.
+
+    @abstractmethod
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
-        """The outcome's mean, over its own noise and that of eta."""
-        raise NotImplementedError
+        """The outcome's mean, over its own noise and that of eta, in the shape of `eta.mu`."""
 
+    @abstractmethod
     def draw(self, eta: Eta, outcome: Outcome, noise: Noise) -> np.ndarray:
-        """An uncensored outcome for each row and draw."""
-        raise NotImplementedError
+        """An uncensored outcome for each row and draw, with all its randomness from `noise`."""
 
+    @abstractmethod
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        """The chance of an outcome of at most y, which is (row, 1)."""
-        raise NotImplementedError
+        """The chance of an outcome of at most y, which is (row, 1). Its tails must be right."""
 
-
-@dataclass(frozen=True)
-class RoughFit:
-    """Least squares on the measured values, on the inner scale."""
-
-    residual_sd: float = 1.0
-    spread: float = 1.0  # of the outcome around the centre of the default priors
+    def survival(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        """The chance of no event by `time`, which is (row, 1)."""
+        return 1 - self.cdf(time, eta, outcome)
 
 
 def check_names(family: Family, **columns: object) -> None:

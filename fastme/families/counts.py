@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastme.families.base import Family, Observed, Outcome, RoughFit, log_factorial, one_level
+from fastme.families.links import COUNTS, LOG
 from fastme.families.predictive import Eta, Noise, exp
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value
@@ -17,9 +18,7 @@ LARGEST_RATE = 1e18  # that NumPy can draw a count for
 class Counts(Family):
     """The log of the mean count is the linear predictor."""
 
-    ratio = "rate ratio"
-    is_discrete = True
-    noise_raises_mean = True
+    link, support = LOG, COUNTS
     spread: str
 
     def read(self, observed: Observed) -> Outcome:
@@ -39,6 +38,14 @@ class Counts(Family):
             level=level,
         )
 
+    def rough_target(
+        self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """From slopes of 0, a few large counts lead to a false mode, where error explains them."""
+        logs = np.log(outcome.values + 0.5) - (offset - np.mean(offset))
+        drop = min(logs.mean() - outcome.level, 0.0)
+        return logs - logs.mean() + drop, drop
+
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
         return exp(eta.mu + 0.5 * eta.s2)
 
@@ -50,25 +57,6 @@ class Counts(Family):
     def _frailty(self, eta: Eta, noise: Noise) -> np.ndarray | float:
         """A random factor in each rate, with mean 1."""
         return 1.0
-
-
-@dataclass(frozen=True)
-class Poisson(Counts):
-    """Counts whose variance is their mean. Give the log of any exposure as `offset=`.
-
-    Examples
-    --------
-    >>> family = Poisson()
-    """
-
-    name = "poisson"
-    title = "Poisson regression"
-    spread = "variance equal to the mean"
-
-    def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        from scipy.special import gammaincc
-
-        return eta.average_tail(lambda at: gammaincc(y + 1, exp(at)))
 
 
 @dataclass(frozen=True)
@@ -84,8 +72,10 @@ class NegativeBinomial(Counts):
     title = "Negative binomial regression"
     spread = "variance mean + dispersion * mean^2"
 
-    def add_parameters(self, table: Parameters, outcome: Outcome, fit: RoughFit) -> list[Parameter]:
-        return [table.positive("dispersion", 0.5, Prior("expon", scale=2.5))]
+    def add_parameters(
+        self, parameters: Parameters, outcome: Outcome, fit: RoughFit
+    ) -> list[Parameter]:
+        return [parameters.positive("dispersion", 0.5, Prior("expon", scale=2.5))]
 
     def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
         return [1 / own[0].value]
@@ -99,6 +89,26 @@ class NegativeBinomial(Counts):
     def _frailty(self, eta: Eta, noise: Noise) -> np.ndarray:
         size = np.broadcast_to(eta.own[0], eta.mu.shape)
         return noise.sample(np.random.Generator.standard_gamma, size) / size
+
+
+@dataclass(frozen=True)
+class Poisson(Counts):
+    """Counts whose variance is their mean. Give the log of any exposure as `offset=`.
+
+    Examples
+    --------
+    >>> family = Poisson()
+    """
+
+    name = "poisson"
+    title = "Poisson regression"
+    spread = "variance equal to the mean"
+    overdispersed = NegativeBinomial
+
+    def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        from scipy.special import gammaincc
+
+        return eta.average_tail(lambda at: gammaincc(y + 1, exp(at)))
 
 
 def log_mean_exp(values: np.ndarray) -> float:

@@ -1,23 +1,20 @@
 """Linear regression, with limits."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 
 from fastme.data.levels import read_flag
-from fastme.data.measurement import tamed
-from fastme.data.table import Table
+from fastme.data.measurement import shrink_imprecise
+from fastme.data.table import Table, name_rows
 from fastme.exceptions import InputError
-from fastme.families.base import (
-    Family,
-    Observed,
-    Outcome,
-    RoughFit,
-    check_names,
-    one_level,
-)
+from fastme.families.base import Family, Observed, Outcome, RoughFit, check_names, one_level
+from fastme.families.limit_checks import check_limits
+from fastme.families.links import IDENTITY, REAL
 from fastme.families.predictive import Eta, Noise
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value
@@ -47,7 +44,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     title = "Linear regression"
-    is_linear = True
+    link, support = IDENTITY, REAL
 
     def __post_init__(self) -> None:
         check_names(self, less_than=self.less_than, greater_than=self.greater_than)
@@ -75,7 +72,7 @@ class Gaussian(Family):
                 f"Every value of {observed.name!r} is marked as a limit, so nothing fixes the "
                 "line. Check that the column has 1 for a limit, and 0 for a measurement."
             )
-        net = tamed(net, observed.error_variance)
+        net = shrink_imprecise(net, observed.error_variance)
         centre, scale = float(net.mean()), float(net.std(ddof=1))
         inner, constant = (y - centre) / scale, -math.log(scale * math.sqrt(2 * math.pi))
         outcome = Outcome(
@@ -87,6 +84,7 @@ class Gaussian(Family):
             constant,
             centre=centre,
             scale=scale,
+            normal_kernel=0,
         )
         if not sides.any():
             return outcome
@@ -95,15 +93,42 @@ class Gaussian(Family):
             columns=np.stack([inner, sides]),
             kernels=("gaussian", "gaussian_limit"),
             kernel_of_row=(sides != 0).astype(int),
-            constant=np.where(sides, 0.0, constant),
+            log_normaliser=np.where(sides, 0.0, constant),
             censoring=sides,
         )
 
-    def add_parameters(self, table: Parameters, outcome: Outcome, fit: RoughFit) -> list[Parameter]:
+    def rough_target(
+        self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        y = shrink_imprecise(outcome.values - offset, error_variance)
+        return (y + np.mean(offset) - outcome.centre) / outcome.scale, 0.0
+
+    def check(
+        self, outcome: Outcome, fit: RoughFit, is_exact: np.ndarray, labels: pd.Index
+    ) -> Iterable[str]:
+        """Without any scatter on a row, its likelihood is infinite or zero."""
+        if self.sigma == 0 and is_exact.any():
+            raise InputError(
+                "With sigma=0 every row needs an error on some axis, and there is none at "
+                f"{name_rows(labels, is_exact)}. Give the error bars, or let sigma be fitted."
+            )
+        if not self.sigma and is_exact.all() and fit.residual_sd < 1e-12:
+            raise InputError(
+                f"The outcome {outcome.name!r} is an exact linear function of the covariates, so "
+                "there is no scatter to model. Check that none of them was computed from it."
+            )
+        if outcome.censoring is None:
+            return ()
+        flags = {1: self.less_than, -1: self.greater_than}
+        return check_limits(outcome.values, outcome.censoring, flags, fit.covariates)
+
+    def add_parameters(
+        self, parameters: Parameters, outcome: Outcome, fit: RoughFit
+    ) -> list[Parameter]:
         if self.sigma is not None:
             return []
         default = Prior("halfnorm", scale=fit.spread)
-        return [table.positive("sigma", fit.residual_sd, default, unit=outcome.scale)]
+        return [parameters.positive("sigma", fit.residual_sd, default, unit=outcome.scale)]
 
     def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
         sigma = own[0].value if self.sigma is None else self.sigma / outcome.scale

@@ -5,7 +5,7 @@ shallow, so the covariates must also tell their rows from the measured ones.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ FEWEST_ROWS = 5
 
 
 def check_limits(
-    y: np.ndarray, sides: np.ndarray, flags: dict[int, str], covariates: list[np.ndarray]
+    y: np.ndarray, sides: np.ndarray, flags: dict[int, str | None], covariates: Sequence[np.ndarray]
 ) -> Iterator[str]:
     """Raise, or yield the warnings. `flags` names the column of each side; 1 is below."""
     for side, flag in flags.items():
@@ -49,7 +49,9 @@ def check_limits(
             yield message
 
 
-def _are_told_apart(is_limit: np.ndarray, rows: np.ndarray, covariates: list[np.ndarray]) -> bool:
+def _are_told_apart(
+    is_limit: np.ndarray, rows: np.ndarray, covariates: Sequence[np.ndarray]
+) -> bool:
     """By the score test of the flag's regression on the covariates, the first of which is 1."""
     flag, count = triangular_factor([*covariates, is_limit], rows)[1:, -1], len(covariates) - 1
     if not 0 < count < len(flag):

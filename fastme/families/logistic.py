@@ -1,21 +1,15 @@
 """Logistic regression, of a yes/no outcome or of successes out of trials."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastme.data.levels import as_indicator, two_levels
 from fastme.data.table import Table
 from fastme.exceptions import InputError
-from fastme.families.base import (
-    Family,
-    Observed,
-    Outcome,
-    check_names,
-    log_factorial,
-    one_level,
-)
+from fastme.families.base import Family, Observed, Outcome, check_names, log_factorial, one_level
+from fastme.families.links import LOGIT, SUCCESSES
 from fastme.families.predictive import Eta, Noise, exp
 
 
@@ -40,9 +34,7 @@ class Logistic(Family):
 
     name = "logistic"
     title = "Logistic regression"
-    ratio = "odds ratio"
-    is_discrete = True
-    latent_variance = 1 / 0.346  # of the normal whose cdf is closest to the logistic one
+    link, support = LOGIT, SUCCESSES
 
     def __post_init__(self) -> None:
         check_names(self, trials=self.trials)
@@ -66,17 +58,16 @@ class Logistic(Family):
         return Outcome(
             observed.name,
             y,
-            self.signs(y),
+            2 * y[None] - 1,
             ("bernoulli",),
             words,
             level=_logit(y.mean()),
             context=np.broadcast_to(1.0, len(y)),
+            is_yes_no=True,
         )
 
-    @staticmethod
-    def signs(y: np.ndarray) -> np.ndarray:
-        """The kernel's column for a yes/no outcome."""
-        return 2 * y[None] - 1
+    def with_values(self, outcome: Outcome, y: np.ndarray) -> Outcome:
+        return replace(outcome, values=y, columns=2 * y[None] - 1)
 
     def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
         """The number of trials; one, if the column is absent."""
@@ -89,7 +80,7 @@ class Logistic(Family):
 
     def draw(self, eta: Eta, outcome: Outcome, noise: Noise) -> np.ndarray:
         chance = _expit(eta.sample(noise))
-        if outcome.is_binary:
+        if outcome.is_yes_no:
             return noise.uniform(chance.shape) < chance
         return noise.sample(np.random.Generator.binomial, eta.context.astype(np.int64), chance)
 
@@ -128,10 +119,10 @@ def _read_trials(table: Table, column: str) -> np.ndarray:
     return trials
 
 
-def _expit(eta: np.ndarray) -> np.ndarray:
-    """A third of the time of SciPy's, which isn't vectorised."""
-    return 1 / (1 + exp(-eta))
-
-
 def _logit(p: float) -> float:
     return math.log(p / (1 - p))
+
+
+def _expit(eta: np.ndarray) -> np.ndarray:
+    """SciPy's isn't vectorised."""
+    return 1 / (1 + exp(-eta))

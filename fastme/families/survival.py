@@ -1,6 +1,7 @@
 """Proportional hazards, with right censoring and delayed entry."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +14,7 @@ from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.families.base import Family, Observed, Outcome, RoughFit, check_names
 from fastme.families.counts import log_mean_exp
+from fastme.families.links import LOG_HAZARD, TIMES
 from fastme.families.predictive import Eta, Noise, exp
 from fastme.parameters.priors import Prior
 from fastme.parameters.transforms import Parameter, Parameters
@@ -33,7 +35,7 @@ class Survival(Family):
     event: str
     entry: str | None = None
 
-    ratio = "hazard ratio"
+    link, support = LOG_HAZARD, TIMES
 
     def __post_init__(self) -> None:
         check_names(self, event=0 if self.event is None else self.event, entry=self.entry)
@@ -70,7 +72,7 @@ class Survival(Family):
             words + baseline,
             constant - event * math.log(unit),
             level=level,
-            constants=knots,
+            knots=knots,
             time_unit=unit,
             context=entry.copy(),
             censoring=event - 1,
@@ -80,8 +82,11 @@ class Survival(Family):
         """The time at which each row is known to be free of the event; 0, without the column."""
         return _read_entry(table, self.entry if self.entry in table.names else None, outcome.name)
 
+    def events(self, outcome: Outcome, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        time, events, entry = outcome.columns  # on the kernel's scale, but only their order counts
+        return events, baseline_exposure(time, events, entry, eta)
+
     def survival(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        """The chance of no event by `time`, which is (row, 1)."""
         hazard = self._since_entry(time, eta, outcome)
         return eta.average(lambda at: exp(-hazard * exp(at)))
 
@@ -98,19 +103,19 @@ class Survival(Family):
         at_entry = self._cumulative(eta.context, eta.own, outcome)
         return np.maximum(self._cumulative(time, eta.own, outcome) - at_entry, 0)
 
+    @abstractmethod
     def _cumulative(self, time: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
         """The (row, draw) cumulative hazard where the inner eta is 0, at (row, 1) times."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _time_at(self, cumulative: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
         """The inverse of `_cumulative`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _lay_out(
         self, time: np.ndarray, event: np.ndarray, entry: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float, np.ndarray, str]:
         """The kernel's columns, the constant that it leaves out, its knots, and words."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -133,9 +138,11 @@ class Weibull(Survival):
     name = "weibull"
     title = "Weibull proportional hazards"
 
-    def add_parameters(self, table: Parameters, outcome: Outcome, fit: RoughFit) -> list[Parameter]:
+    def add_parameters(
+        self, parameters: Parameters, outcome: Outcome, fit: RoughFit
+    ) -> list[Parameter]:
         # A Weibull's log t has sd 1.28 / shape: on an age scale, the shape is far above 1.
-        return [table.positive("shape", 1.0, Prior("lognorm", shapes=(1.5,)))]
+        return [parameters.positive("shape", 1.0, Prior("lognorm", shapes=(1.5,)))]
 
     def intercept_shift(self, own: Sequence[Any] | np.ndarray, outcome: Outcome) -> Any:
         return -math.log(outcome.time_unit) * own[0]
@@ -196,21 +203,23 @@ class Cox(Survival):
     title = "Cox proportional hazards"
     has_baseline = True
 
-    def add_parameters(self, table: Parameters, outcome: Outcome, fit: RoughFit) -> list[Parameter]:
+    def add_parameters(
+        self, parameters: Parameters, outcome: Outcome, fit: RoughFit
+    ) -> list[Parameter]:
         time, event, entry = outcome.columns
-        parameters = []
-        for j, (start, end) in enumerate(pairwise(outcome.constants), 1):
+        steps = []
+        for j, (start, end) in enumerate(pairwise(outcome.knots), 1):
             exposure = np.maximum(np.minimum(time, end) - np.maximum(entry, start), 0).sum()
             crude = event[(time > start) & (time <= end)].sum() / exposure
             default = Prior("lognorm", scale=crude, shapes=(2.5,))
-            parameters.append(
-                table.positive(f"baseline[{j}]", crude, default, unit=1 / outcome.time_unit)
+            steps.append(
+                parameters.positive(f"baseline[{j}]", crude, default, unit=1 / outcome.time_unit)
             )
-        return parameters
+        return steps
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The integral of the survival curve, summed by parts over the intervals."""
-        knots = outcome.constants[:-1] * outcome.time_unit
+        knots = outcome.knots[:-1] * outcome.time_unit
         hazards = [-self._since_entry(np.array([[knot]]), eta, outcome) for knot in knots]
         steps = np.diff(outcome.time_unit / eta.own, axis=0, prepend=0)
 
@@ -223,11 +232,11 @@ class Cox(Survival):
         return eta.context + eta.average(time_left, sharpness=0.6)
 
     def _cumulative(self, time: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        knots = outcome.constants
+        knots = outcome.knots
         return (np.clip(time / outcome.time_unit, knots[:-1], knots[1:]) - knots[:-1]) @ own
 
     def _time_at(self, cumulative: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        starts = outcome.constants[:-1]
+        starts = outcome.knots[:-1]
         reached = self._cumulative(starts[:, None] * outcome.time_unit, own, outcome)
         interval = np.zeros(cumulative.shape, np.uint8)
         for at_knot in reached[1:]:
@@ -265,3 +274,16 @@ def _read_entry(table: Table, column: str | None, like: str | None) -> np.ndarra
             "time from an earlier origin, with 0 for a row at risk from the start."
         )
     return entry
+
+
+def baseline_exposure(
+    time: np.ndarray, event: np.ndarray, entry: np.ndarray, eta: np.ndarray
+) -> np.ndarray:
+    """Each row's cumulative baseline hazard while at risk, by Breslow's estimator."""
+    moments, counts = np.unique(time[event == 1], return_counts=True)
+    start, end = (np.searchsorted(moments, t, side="right") for t in (entry, time))
+    risk, size = np.exp(eta), len(moments) + 1
+    leaving = np.bincount(end, risk, size) - np.bincount(start, risk, size)
+    at_risk = np.cumsum(leaving[::-1])[-2::-1]
+    cumulative = np.concatenate([[0], np.cumsum(counts / at_risk)])
+    return cumulative[end] - cumulative[start]

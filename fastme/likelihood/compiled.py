@@ -1,32 +1,15 @@
 """A model's compiled posterior: its density, and the map from points to named values."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fastme._core import simd
 from fastme._core.density import Density
 from fastme.likelihood.layout import Layout
 from fastme.parameters.tape import Program
-from fastme.sampling.mode import highest_peak
-
-if TYPE_CHECKING:  # it needs pandas, which the backend must not load
-    from fastme.model.model import Model
 
 
 def density_of(layout: Layout) -> Density:
     return simd.kernel.RegressionDensity(layout)
-
-
-def start_of(model: "Model") -> np.ndarray:
-    """Where the search for the mode begins.
-
-    A precise outcome, such as a large count, all but reveals a misclassified covariate, and each
-    way of sorting the rows between its levels then has a peak of its own.
-    """
-    if model.design.measurement.binary and not model.design.y.is_binary:
-        return highest_peak(density_of(model.layout), model.start, len(model.coefficients))
-    return model.start
 
 
 def apply_in_place(program: Program, values: np.ndarray, outputs: int) -> None:
@@ -39,5 +22,6 @@ def slots_at(program: Program, points: np.ndarray, first: int, count: int) -> np
     """`count` adjacent slots of the program, at each column of `points`."""
     values = np.zeros((max(count, len(points)), points.shape[1]))
     values[: len(points)] = points
-    simd.kernel.Tape(program).apply(values, np.arange(first, first + count, dtype=np.intc))
+    if values.size:
+        simd.kernel.Tape(program).apply(values, np.arange(first, first + count, dtype=np.intc))
     return values[:count]

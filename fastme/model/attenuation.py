@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.families import Family
+from fastme.families.links import IDENTITY
+from fastme.model.rough import Groundwork
 from fastme.model.unknowns import Exposure
 from fastme.parameters.tape import Value, dot, eliminate, log, maximum, sqrt, total
 from fastme.parameters.transforms import Parameter
@@ -21,17 +22,17 @@ from fastme.parameters.transforms import Parameter
 
 @dataclass(frozen=True)
 class Regression:
-    """The parameters that attenuation touches, and how the coefficients make up eta."""
+    """The outcome's parameters and the true covariates', which attenuation touches."""
 
-    family: Family
-    coefficients: dict[int, Parameter]
-    intercept: int | None
-    sigma: Parameter | None
+    ground: Groundwork
+    coefficients: dict[int, Parameter]  # by the formula's column
+    own: list[Parameter]  # the family's
     exposure: Exposure
-    shares: list[float]  # of the strata
-    on_z: np.ndarray  # (column, z): each scaled column's base
-    mean_slopes: np.ndarray  # (column, latent)
-    involves: np.ndarray  # (column, latent), boolean
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """(column, classical latent, z); the first of z gives the mean slope."""
+        return self.ground.slopes[:, : len(self.exposure.slopes)]
 
 
 def remove_error(
@@ -42,9 +43,11 @@ def remove_error(
     `draw_variance` makes the error variance, given the most that it can be; it is returned.
     With a `floor`, the slope stops growing at about that reliability, and doesn't bound the error.
     """
+    link, involves = model.ground.dataset.family.link, np.asarray(model.slopes.any(axis=2))
+    sigma = model.own[0] if link is IDENTITY and model.own else None
     matrices = [covariance.matrix() for covariance in model.exposure.covariances[0]]
     pooled = [
-        [dot(model.shares, entries) for entries in zip(*rows, strict=True)]
+        [dot(model.ground.strata.shares, entries) for entries in zip(*rows, strict=True)]
         for rows in zip(*matrices, strict=True)
     ]
     precision = eliminate(pooled)[0][k]
@@ -52,9 +55,9 @@ def remove_error(
     for matrix in matrices if len(matrices) > 1 else ():
         tightest = maximum(tightest, eliminate(matrix)[0][k][k])
 
-    own = [j for j in model.coefficients if model.involves[j, k] and model.involves[j].sum() == 1]
-    slope = total(model.mean_slopes[j, k] * model.coefficients[j].value for j in own)
-    noise = model.sigma.value * model.sigma.value if model.sigma else model.family.latent_variance
+    own = [j for j in model.coefficients if involves[j, k] and involves[j].sum() == 1]
+    slope = total(model.slopes[j, k, 0] * model.coefficients[j].value for j in own)
+    noise = sigma.value * sigma.value if sigma else link.latent_variance
     noise = None if floor else noise
     error = draw_variance(1 / (tightest if noise is None else tightest + slope * slope / noise))
 
@@ -62,7 +65,7 @@ def remove_error(
     growth = 1 / reliability
     if floor:
         growth = sqrt((1 + floor**2) / (reliability * reliability + floor**2))
-        if sigma := model.sigma:  # it shares the scatter with the slope, in any proportion
+        if sigma:  # it shares the scatter with the slope, in any proportion
             ratio = growth * slope / sigma.value
             share = 1 / sqrt(1 + error * reliability * ratio * ratio)
             sigma.move(sigma.value * share, log(share))
@@ -71,11 +74,11 @@ def remove_error(
     blur = error * reliability * true_slope * true_slope  # the variance that the error adds to eta
     changes = {j: (growth - 1) * model.coefficients[j].value for j in own}
     for other in range(len(pooled)):  # correlated latents had taken over some of the slope
-        alone = model.involves[:, other] & (model.involves.sum(axis=1) == 1)
-        j = int(np.argmax(alone * np.abs(model.mean_slopes[:, other])))
-        if other != k and alone[j] and model.mean_slopes[j, other]:
-            changes[j] = precision[other] * error * true_slope / model.mean_slopes[j, other]
-    changes |= _compensation(model, changes, -blur / 2 if model.family.noise_raises_mean else 0.0)
+        alone = involves[:, other] & (involves.sum(axis=1) == 1)
+        j = int(np.argmax(alone * np.abs(model.slopes[:, other, 0])))
+        if other != k and alone[j] and model.slopes[j, other, 0]:
+            changes[j] = precision[other] * error * true_slope / model.slopes[j, other, 0]
+    changes |= _compensation(model, changes, -blur / 2 if link.noise_raises_mean else 0.0)
     for j, change in changes.items():
         model.coefficients[j].move(
             model.coefficients[j].value + change, log(growth) if j in own else 0.0
@@ -83,8 +86,8 @@ def remove_error(
 
     if noise is not None:
         shrink = sqrt(1 - blur / noise)
-        if model.sigma:
-            model.sigma.move(model.sigma.value * shrink, -log(shrink))
+        if sigma:
+            sigma.move(sigma.value * shrink, -log(shrink))
         else:  # noise in a latent-variable model flattens every coefficient alike
             for j, p in model.coefficients.items():
                 p.move(p.value / shrink, -log(shrink) * (3 if j in own[:1] else 1))
@@ -102,19 +105,19 @@ def _compensation(model: Regression, changes: dict[int, Value], level: Value) ->
     """The changes in the exact columns' coefficients that preserve the mean of eta given z."""
     latents = range(len(model.exposure.slopes))
     slopes = [
-        total(model.mean_slopes[j, k] * change for j, change in changes.items()) for k in latents
+        total(model.slopes[j, k, 0] * change for j, change in changes.items()) for k in latents
     ]
     exposures = [model.exposure.coefficients(0, k) for k in latents]
 
     def drift(z: int) -> Value:
-        direct = total(model.on_z[j, z] * change for j, change in changes.items())
+        direct = total(model.ground.bases[j, z] * change for j, change in changes.items())
         return direct + dot(slopes, [row[z] for row in exposures])
 
     found = {}
     for j in model.coefficients:
-        z = np.flatnonzero(model.on_z[j, 1:]) + 1
-        if j == model.intercept:
+        z = np.flatnonzero(model.ground.bases[j, 1:]) + 1
+        if j == model.ground.dataset.columns.intercept:
             found[j] = level - drift(0)
-        elif not model.involves[j].any() and len(z) == 1:
-            found[j] = -drift(z[0]) / model.on_z[j, z[0]]
+        elif not model.slopes[j].any() and len(z) == 1:
+            found[j] = -drift(z[0]) / model.ground.bases[j, z[0]]
     return found

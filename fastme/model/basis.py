@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.errors.base import Validation
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.numerics.least_squares import (
     Scaled,
     independent,
@@ -40,9 +39,9 @@ class Basis:
     def size(self) -> int:
         return len(self.keys) + 1
 
-    def columns(self, design: Design) -> list[np.ndarray]:
-        """z for the design's rows; each is (version, row)."""
-        found, shape = _sources(design), design.columns.base.shape[1:]
+    def columns(self, dataset: Dataset) -> list[np.ndarray]:
+        """z for the dataset's rows; each is (version, row)."""
+        found, shape = _sources(dataset), dataset.columns.base.shape[1:]
         scaled = zip(self.keys, self.means, self.sds, strict=True)
         columns = [np.ones(()), *((found[key][1] - mean) / sd for key, mean, sd in scaled)]
         return [np.broadcast_to(column, shape) for column in columns]
@@ -59,9 +58,9 @@ def slope_key(column: int, latent: int) -> Key:
 OFFSET: Key = ("offset", 0, 0)
 
 
-def choose_basis(design: Design) -> Basis:
+def choose_basis(dataset: Dataset) -> Basis:
     """Keep each source that varies, and isn't a combination of those before it."""
-    sources, shape = _sources(design), design.columns.base.shape[1:]
+    sources, shape = _sources(dataset), dataset.columns.base.shape[1:]
     means = {key: float(values.mean()) for key, (_, values) in sources.items()}
     sds = {key: float(values.std()) for key, (_, values) in sources.items()}
     varying = [key for key in sources if sds[key] > 1e-13 * abs(means[key])]
@@ -85,20 +84,19 @@ def choose_basis(design: Design) -> Basis:
     return Basis(keys, names, centre[kept], spread[kept], weights, root, partial_norms(root))
 
 
-def _sources(design: Design) -> dict[Key, tuple[str, np.ndarray]]:
+def _sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:
     """Each with a name, in order of preference for a place in the basis."""
-    columns, latents = design.columns, design.measurement.latents
+    columns, latents = dataset.columns, dataset.measurement.latents
     noisy = {j for j, _ in columns.slopes}
     bases = {base_key(j): (name, columns.base[j]) for j, name in enumerate(columns.names)}
     sources = {key: source for key, source in bases.items() if key[1] not in noisy}
-    if design.offset is not None:
-        sources[OFFSET] = str(design.offset_name), design.offset
-    for i, (name, values) in enumerate(design.exposure_columns.items()):
+    if dataset.offset is not None:
+        sources[OFFSET] = str(dataset.offset_name), dataset.offset
+    for i, (name, values) in enumerate(dataset.exposure_columns.items()):
         sources["family", i, 0] = name, values
     for k, latent in enumerate(latents):
         if latent.stand_in is not None:
-            name = latent.design.proxy if isinstance(latent.design, Validation) else latent.name
-            sources["stand_in", k, 0] = name, latent.stand_in
+            sources["stand_in", k, 0] = latent.proxy or latent.name, latent.stand_in
     for (j, k), slope in columns.slopes.items():
         name = f"{columns.names[j]} per {latents[k].name}"
         sources[slope_key(j, k)] = name, slope / latents[k].scale

@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastme._core.density import Density
+from fastme.likelihood.compiled import density_of, slots_at
 from fastme.likelihood.layout import Layout
 from fastme.likelihood.segments import Slots, Sorter
 from fastme.model.basis import Basis
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.model.strata import Strata
 from fastme.parameters.tape import Program
+from fastme.sampling.mode import highest_peak
 
 
 @dataclass(frozen=True)
 class Model:
     """`report` maps a point to the values of `names`, in the data's units."""
 
-    design: Design
+    dataset: Dataset
     layout: Layout
     slots: Slots
     basis: Basis
@@ -31,7 +34,25 @@ class Model:
     components: list[list[str]]  # of a mixture: matching names, led by the one to order them by
     warnings: list[str]
 
-    def sorter(self, design: Design, z: list[np.ndarray] | None = None) -> Sorter:
+    def sorter(self, dataset: Dataset, z: list[np.ndarray] | None = None) -> Sorter:
         """The fitted rows, or new ones, on this model's inner scale."""
-        z = self.basis.columns(design) if z is None else z
-        return Sorter(design, z, self.strata.codes(design), self.slots, self.design.y.scale)
+        z = self.basis.columns(dataset) if z is None else z
+        rows = dataset.measurement, dataset.columns, dataset.outcome, z, self.strata.codes(dataset)
+        return Sorter(*rows, self.slots, self.dataset.y.scale)
+
+    def density(self) -> Density:
+        return density_of(self.layout)
+
+    def search_start(self) -> np.ndarray:
+        """Where the search for the mode begins.
+
+        A precise outcome, such as a large count, all but reveals a discrete covariate, and each way
+        of sorting the rows between its levels then has a peak of its own.
+        """
+        if self.dataset.measurement.discrete and not self.dataset.y.is_yes_no:
+            return highest_peak(self.density(), self.start, len(self.coefficients))
+        return self.start
+
+    def values_at(self, points: np.ndarray) -> np.ndarray:
+        """A row for each of `names`, at each column of `points`."""
+        return slots_at(self.report, points, self.report.dimension, len(self.names))

@@ -1,21 +1,19 @@
 """Quick least squares on the measured values: for scales, starting values and identification."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fastme.data.measurement import Latent, tamed
+from fastme.data.measurement import Latent, shrink_imprecise
+from fastme.errors.base import ErrorSize, design_of
 from fastme.exceptions import InputError
 from fastme.families.base import RoughFit
-from fastme.model.dataset import Design
-from fastme.numerics.least_squares import (
-    independent,
-    partial_norms,
-    regress,
-    tolerance,
-    triangle,
-    triangular_factor,
-)
+from fastme.model.basis import Basis, base_key, choose_basis, slope_key
+from fastme.model.collinearity import is_single_precision, refuse_combinations, refuse_rounded_sums
+from fastme.model.dataset import Dataset
+from fastme.model.strata import Strata, find_strata
+from fastme.numerics.least_squares import partial_norms, regress, tolerance, triangular_factor
 
 
 @dataclass(frozen=True)
@@ -40,18 +38,55 @@ class RoughOutcome:
     fit: RoughFit
 
 
-def as_recorded(design: Design, values: np.ndarray) -> np.ndarray:
-    """Of (version, row) values, the version that each row's own record points to."""
-    binary = design.measurement.binary
-    if binary is None:
-        return values[..., 0, :]
-    best = np.where(np.isnan(binary.truth), binary.record, binary.truth)
-    return np.where(best == 1, values[..., 1, :], values[..., 0, :])
+@dataclass(frozen=True)
+class Groundwork:
+    """All that is worked out of a dataset before any parameter is declared."""
+
+    dataset: Dataset
+    basis: Basis
+    strata: Strata
+    z: list[np.ndarray]  # each is (version, row)
+    recorded: list[np.ndarray]  # the same, in each row's recorded version
+    exposures: list[RoughExposure]  # of the classical latents
+    outcome: RoughOutcome
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Groundwork":
+        basis, strata = choose_basis(dataset), find_strata(dataset)
+        z = basis.columns(dataset)
+        recorded = [dataset.measurement.as_recorded(column) for column in z]
+        exposures = [rough_exposure(dataset, x, recorded) for x in dataset.measurement.classical]
+        return cls(dataset, basis, strata, z, recorded, exposures, _outcome(dataset, exposures))
+
+    @cached_property
+    def sizes(self) -> list[ErrorSize]:
+        """Of each latent's error. Ask only once its design has checked the data."""
+        errors, measurement = self.dataset.errors, self.dataset.measurement
+        return [design_of(errors, x.name).error_size(x, measurement) for x in measurement.latents]
+
+    @cached_property
+    def bases(self) -> np.ndarray:
+        """(column, z): the base of each scaled column of the formula."""
+        bases = np.array([self.basis.weights[base_key(j)] for j in range(len(self.outcome.means))])
+        if self.dataset.columns.intercept is not None:
+            bases[self.dataset.columns.intercept, 0] += 1  # centring would remove it
+        bases[:, 0] -= self.outcome.means
+        bases /= self.outcome.scales[:, None]
+        return np.where(np.abs(bases) > 1e-14, bases, 0)
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """(column, latent, z): the same of its slope on each latent."""
+        latents, scales = self.dataset.measurement.latents, self.outcome.scales
+        slopes = np.zeros((len(scales), len(latents), self.basis.size))
+        for j, k in self.dataset.columns.slopes:
+            slopes[j, k] = self.basis.weights[slope_key(j, k)] * latents[k].scale / scales[j]
+        return slopes
 
 
-def rough_exposure(design: Design, latent: Latent, z: list[np.ndarray]) -> RoughExposure:
-    variance = design.measurement.covariance(latent.name)
-    w = (tamed(latent.mean_reading, variance) - latent.centre) / latent.scale
+def rough_exposure(dataset: Dataset, latent: Latent, z: list[np.ndarray]) -> RoughExposure:
+    variance = dataset.measurement.covariance(latent.name)
+    w = (shrink_imprecise(latent.mean_reading, variance) - latent.centre) / latent.scale
     gaps = np.isnan(w)
     factor = triangular_factor([*z, w], np.flatnonzero(~gaps) if gaps.any() else None)
     # A slight ridge, since the measured rows may be too few to fix every coefficient.
@@ -66,29 +101,19 @@ def rough_exposure(design: Design, latent: Latent, z: list[np.ndarray]) -> Rough
     return RoughExposure(coefficients, max(float(spread), 1e-12), w)
 
 
-def slope_evidence(design: Design, exposure: RoughExposure, z: list[np.ndarray]) -> float:
-    """Roughly how many standard errors the outcome's slope on a measurement is from 0, given z."""
-    factor = triangular_factor([*z, exposure.filled, design.y.values])
-    predictors, targets = factor[:, :-2], factor[:, -2:]
-    w, y = (targets - predictors @ regress(predictors, targets)).T
-    return float(abs(w @ y) * np.sqrt(design.rows / max((w @ w) * (y @ y), 1e-300)))
-
-
-def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcome:
+def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
     """Scale the formula's columns, and refuse any that add nothing."""
-    columns, outcome, n = design.columns, design.y, design.rows
-    latents = [exposure.filled for exposure in exposures] + [np.zeros(())] * len(
-        design.measurement.berkson
-    )
-    x = as_recorded(design, columns.at(latents))
-    is_centred = columns.intercept is not None or design.family.has_baseline
+    columns, outcome, n = dataset.columns, dataset.y, dataset.rows
+    latents = [e.filled for e in exposures] + [np.zeros(()) for _ in dataset.measurement.assigned]
+    x = dataset.measurement.as_recorded(columns.at(latents))
+    is_centred = columns.intercept is not None or dataset.family.has_baseline
     others = [j for j in range(len(x)) if j != columns.intercept]
     if n < len(others) + is_centred:
         raise InputError(
             f"There are {len(others) + is_centred} coefficients and only {n} usable "
             f"row{'s' * (n > 1)}. Drop terms, or add rows."
         )
-    singles = [j for j in others if _is_single_precision(x[j])]
+    singles = [j for j in others if is_single_precision(x[j])]
     means = x.mean(axis=1) * is_centred
     x -= means[:, None]
     scales = np.sqrt(np.einsum("ij,ij->i", x, x) / n)
@@ -102,22 +127,15 @@ def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcom
         scales[columns.intercept] = 1.0
     x /= scales[:, None]
 
-    offset = 0.0 if design.offset is None else design.offset
+    offset = 0.0 if dataset.offset is None else dataset.offset
     mean_offset = np.mean(offset)
-    target, drop = np.broadcast_to(0.0, n), 0.0
-    if design.family.is_linear:
-        y = tamed(outcome.values - offset, design.measurement.covariance(outcome.name))
-        target = (y + mean_offset - outcome.centre) / outcome.scale
-    elif design.family.noise_raises_mean:
-        # From slopes of 0, a few large counts lead to a false mode, where the error explains them.
-        logs = np.log(outcome.values + 0.5) - (offset - mean_offset)
-        drop = min(logs.mean() - outcome.level, 0.0)
-        target = logs - logs.mean() + drop
+    bars = dataset.measurement.covariance(outcome.name)
+    target, drop = dataset.family.rough_target(outcome, offset, bars)
     factor = triangular_factor([*(x[j] for j in others), np.broadcast_to(1.0, n), target])
     factor /= np.sqrt(n)
     predictors, ones, target = factor[:, :-2], factor[:, -2], factor[:, -1]
-    _refuse_combinations(design, predictors, others, tolerance(means, scales)[others])
-    _refuse_rounded_sums(design, predictors, others, singles, np.hypot(means, scales) / scales)
+    refuse_combinations(dataset, predictors, others, tolerance(means, scales)[others])
+    refuse_rounded_sums(dataset, predictors, others, singles, np.hypot(means, scales) / scales)
 
     partial, prior_centre, start = np.ones(len(x)), np.zeros(len(x)), np.zeros(len(x))
     spread = 1.0
@@ -135,61 +153,5 @@ def rough_outcome(design: Design, exposures: list[RoughExposure]) -> RoughOutcom
         start[columns.intercept] = outcome.level + drop
     if n <= len(x):
         residual_sd = 1.0
-    return RoughOutcome(
-        is_centred,
-        means,
-        scales,
-        partial,
-        prior_centre,
-        start,
-        RoughFit(max(residual_sd, 1e-14), spread),
-    )
-
-
-def _is_single_precision(values: np.ndarray) -> bool:
-    """Whether they were rounded to float32, as in most Stata and FITS files."""
-    some = values[:: len(values) // 256 + 1]
-    with np.errstate(over="ignore"):
-        is_rounded = np.array_equal(some.astype(np.float32), some)
-    return is_rounded and bool((some % 1).any() or np.abs(some).max() > 2**24)
-
-
-def _refuse_rounded_sums(
-    design: Design,
-    predictors: np.ndarray,
-    indices: list[int],
-    singles: list[int],
-    sizes: np.ndarray,
-) -> None:
-    """A float32 column that was computed from others differs from them by its rounding.
-
-    Only the data's own columns count: a power of one is computed afresh, in full precision.
-    """
-    own = [j for j in indices if design.columns.names[j] in design.formula.covariates]
-    if len(own) < 2 or set(own).isdisjoint(singles):
-        return
-    places = dict(zip(indices, predictors.T, strict=True))
-    partial = partial_norms(np.column_stack([places[j] for j in own]))
-    for j, unexplained in zip(own, partial, strict=True):
-        if j in singles and unexplained < (rounding := 2.0**-23 * sizes[j]):
-            order = [*(i for i in own if i != j), j]
-            columns = triangle(np.column_stack([places[i] for i in order]))
-            _refuse_combinations(design, columns, order, rounding * (np.array(order) == j))
-
-
-def _refuse_combinations(
-    design: Design, predictors: np.ndarray, indices: list[int], tolerances: np.ndarray
-) -> None:
-    kept = independent(predictors[: len(indices)], tolerances) if indices else []
-    if len(kept) < len(indices):
-        j = next(j for j in range(len(indices)) if j not in kept)
-        weights = regress(predictors[:, :j], predictors[:, j])
-        names = [design.columns.names[i] for i in indices]
-        partners = ", ".join(repr(names[i]) for i in np.flatnonzero(np.abs(weights) > 1e-5)[:8])
-        remedy = "Drop one of them."
-        if design.family.has_baseline and design.columns.intercept is None:
-            remedy += ' The baseline hazard acts as an intercept, so a factor needs no "0 +".'
-        raise InputError(
-            f"The column {names[j]!r} is an exact combination of {partners}, so their "
-            f"coefficients can't be told apart. {remedy}"
-        )
+    fit = RoughFit(max(residual_sd, 1e-14), spread)
+    return RoughOutcome(is_centred, means, scales, partial, prior_centre, start, fit)

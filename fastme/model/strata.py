@@ -4,15 +4,14 @@ A factor that interacts with a noisy covariate splits the rows. With one covaria
 spreads of x would be attenuated unequally, and pass for an interaction.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from fastme.data.table import name_rows
+from fastme.data.table import combine, name_rows
 from fastme.exceptions import InputError
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,9 @@ class Strata:
     labels: list[str]  # such as " | sex=F"; one empty label if nothing splits the rows
     shares: list[float]
 
-    def codes(self, design: Design) -> np.ndarray:
+    def codes(self, dataset: Dataset) -> np.ndarray:
         """The stratum of each (version, row)."""
-        columns = design.columns
+        columns = dataset.columns
         if not columns.splitters:
             return np.broadcast_to(0, columns.base.shape[1:])
         slopes = [columns.slopes[pair] for pair in columns.splitters]
@@ -38,14 +37,14 @@ class Strata:
         if (unseen := codes.min(axis=0) < 0).any():
             seen = "; ".join(label.removeprefix(" | ") for label in self.labels)
             raise InputError(
-                f"At {name_rows(design.labels, unseen)} is a level, or a combination of levels, "
+                f"At {name_rows(dataset.labels, unseen)} is a level, or a combination of levels, "
                 f"that the fit has not seen beside its noisy covariate. Use one of: {seen}."
             )
         return codes
 
 
-def find_strata(design: Design) -> Strata:
-    columns = design.columns
+def find_strata(dataset: Dataset) -> Strata:
+    columns = dataset.columns
     if not columns.splitters:
         return Strata(np.empty((0, 1)), [""], [1.0])
     slopes = np.stack([columns.slopes[pair].reshape(-1) for pair in columns.splitters])
@@ -68,19 +67,6 @@ def _labels(factors: Mapping[str, np.ndarray], codes: np.ndarray, first: np.ndar
     if len(set(labels)) < len(labels):
         return [f"group {code + 1}" for code in range(len(first))]
     return labels
-
-
-def combine(keys: Iterable[np.ndarray]) -> np.ndarray:
-    """Codes from 0 up, equal where every key is equal."""
-    codes = None
-    for key in keys:
-        more, values = pd.factorize(key, use_na_sentinel=False)
-        if codes is None:
-            codes = more
-        elif len(values) > 1:
-            codes = pd.factorize(codes * len(values) + more)[0]
-    assert codes is not None
-    return codes
 
 
 def _short(value: object) -> str:

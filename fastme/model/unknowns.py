@@ -1,26 +1,24 @@
-"""The parameters of each part of the model: outcome, exposure, replicate errors and record."""
+"""The parameters of the outcome's regression, and of the noisy covariates' true values."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from fastme.data.measurement import Binary, Latent
-from fastme.errors.base import Replicates
+from fastme.data.measurement import Discrete, Latent
 from fastme.model.basis import Basis
-from fastme.model.dataset import Design
-from fastme.model.rough import RoughExposure, RoughOutcome
+from fastme.model.dataset import Dataset
+from fastme.model.rough import Groundwork, RoughOutcome
 from fastme.model.strata import Strata
-from fastme.parameters.priors import Prior, is_distribution, read_prior
-from fastme.parameters.tape import Value, exp, total
-from fastme.parameters.transforms import UNIFORM, Covariance, Parameter, Parameters
+from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Value, dot, exp, total
+from fastme.parameters.transforms import HALF_NORMAL, Covariance, Parameter, Parameters
 
 WIDTH = 2.5  # of a default normal prior, on the inner scale
-# As a noisy log odds ratio grows, the likelihood levels off instead of falling. Under the usual
-# normal prior, 95% intervals from 100 rows covered 92%.
+# As a noisy log odds ratio grows, the likelihood levels off instead of falling, so under the usual
+# normal prior a small sample's intervals would cover too seldom.
 NOISY_LOG_ODDS_WIDTH, NOISY_LOG_ODDS_DOF = 1.25, 7.0
 # On the log odds of a misclassified covariate. A wider prior favours a prevalence near 0 or 1,
 # where uncertain rates explain the records alone and the covariate's slope can be anything.
@@ -37,167 +35,84 @@ COMPONENT_CONCENTRATION = 3.0
 class Exposure:
     """x given z: a mixture of normals with common slopes, and a covariance for each stratum."""
 
-    intercepts: list[list[Parameter]]  # [component][latent]
+    intercepts: list[list[Parameter]]  # [latent][component]
     slopes: list[list[Parameter]]  # [latent][column of z, after the first]
     covariances: list[list[Covariance]]  # [component][stratum]
     log_weights: list[Value]
 
     def coefficients(self, component: int, latent: int) -> list[Value]:
-        return [p.value for p in (self.intercepts[component][latent], *self.slopes[latent])]
-
-
-@dataclass(frozen=True)
-class Record:
-    """A misclassified covariate: its log odds given z, and the rates at which it is recorded."""
-
-    prevalence: list[Value] = field(default_factory=list)
-    rates: list[tuple[Value, Value]] = field(default_factory=list)  # by outcome, if differential
+        return [p.value for p in (self.intercepts[latent][component], *self.slopes[latent])]
 
 
 def add_coefficients(
-    table: Parameters, design: Design, rough: RoughOutcome
+    parameters: Parameters, dataset: Dataset, rough: RoughOutcome
 ) -> dict[int, Parameter]:
     """From each of the formula's columns that has a coefficient to that parameter."""
-    coefficients, outcome = {}, design.y
-    for j, name in enumerate(design.columns.names):
+    coefficients, outcome = {}, dataset.y
+    for j, name in enumerate(dataset.columns.names):
         centre, unit = rough.prior_centre[j], rough.fit.spread / rough.partial[j]
         default = Prior("norm", centre, WIDTH * unit)
-        if design.family.latent_variance and _is_noisy(design, j):
+        if dataset.family.link.latent_variance and dataset.columns.is_noisy(j):
             default = Prior("t", centre, NOISY_LOG_ODDS_WIDTH * unit, (NOISY_LOG_ODDS_DOF,))
-        if j != design.columns.intercept:
-            coefficients[j] = table.real(
-                name, default, rough.start[j], unit=outcome.scale / rough.scales[j]
-            )
-        elif not design.family.has_baseline:
-            coefficients[j] = table.real(
-                name,
-                default,
-                rough.start[j],
-                unit=outcome.scale,
-                origin=outcome.centre,
-                default_words=AT_MEANS,
-            )
+        add = partial(parameters.real, name, default, rough.start[j])
+        if j != dataset.columns.intercept:
+            coefficients[j] = add(unit=outcome.scale / rough.scales[j])
+        elif not dataset.family.has_baseline:
+            coefficients[j] = add(unit=outcome.scale, origin=outcome.centre, default_words=AT_MEANS)
     return coefficients
 
 
 def add_exposure(
-    table: Parameters,
-    latents: list[Latent],
-    basis: Basis,
-    partial: np.ndarray,
-    strata: Strata,
-    roughs: list[RoughExposure],
-    true_variances: list[float],
-    components: int,
+    parameters: Parameters, ground: Groundwork, true_variances: list[float], components: int
 ) -> Exposure:
-    """`partial` has the sd of each column of z given the others."""
-    is_mixture = components > 1
-    intercepts: list[list[Parameter]] = [[] for _ in range(components)]
-    covariances: list[list[Covariance]] = []
-    slopes = []
-    for latent, rough, variance in zip(latents, roughs, true_variances, strict=True):
+    latents, is_mixture = ground.dataset.measurement.classical, components > 1
+    marks = list(range(components)) if is_mixture else [None]
+    intercepts, slopes, covariances = [], [], []
+    for x, rough, variance in zip(latents, ground.exposures, true_variances, strict=True):
         places = np.linspace(-0.8, 0.8, components) * math.sqrt(variance) * is_mixture
-        for c, place in enumerate(places):
-            intercepts[c].append(
-                table.real(
-                    f"{latent.name} ~ Intercept",
-                    COMPONENT_MEAN if is_mixture else Prior("norm", scale=WIDTH),
-                    rough.coefficients[0] + place,
-                    unit=latent.scale,
-                    origin=latent.centre,
-                    default_words=AT_MEANS,
-                    component=c if is_mixture else None,
-                )
-            )
-        columns = range(1, basis.size)
-        slopes.append(
-            _add_slopes(
-                table, latent.name, latent.scale, basis, partial, columns, rough.coefficients
-            )
+        default = COMPONENT_MEAN if is_mixture else Prior("norm", scale=WIDTH)
+        add = partial(
+            parameters.real, f"{x.name} ~ Intercept", default, unit=x.scale, origin=x.centre
         )
-        for of_component in intercepts:
-            of_component[-1].correction = _uncentring(slopes[-1], basis, columns)
-    for c in range(components):
-        mark: dict[str, Any] = {"component": c} if is_mixture else {}
-        default = mark | {"default": COMPONENT_SD} if is_mixture else {}
-        covariances.append([])
-        for given in strata.labels:
+        starts = zip(marks, rough.coefficients[0] + places, strict=True)
+        intercepts.append([add(start, default_words=AT_MEANS, component=c) for c, start in starts])
+        on_z = dict(enumerate(rough.coefficients[1:]))
+        slopes.append(_add_slopes(parameters, ground.basis, intercepts[-1], WIDTH, on_z))
+    for c in marks:
+        add = partial(parameters.positive, default=COMPONENT_SD if is_mixture else HALF_NORMAL)
+        of_strata = []
+        for given in ground.strata.labels:
             sds = [
-                table.positive(
-                    f"sd({x.name}{given})",
-                    math.sqrt(variance / components),
-                    unit=x.scale,
-                    **default,
-                )
-                for x, variance in zip(latents, true_variances, strict=True)
+                add(f"sd({x.name}{given})", math.sqrt(v / components), unit=x.scale, component=c)
+                for x, v in zip(latents, true_variances, strict=True)
             ]
-            covariances[c].append(
-                table.covariance(sds, _pair_names("corr", latents, given), **mark)
-            )
-    log_weights = table.log_weights(components, COMPONENT_CONCENTRATION) if is_mixture else [0.0]
-    return Exposure(intercepts, slopes, covariances, [*log_weights])
+            names = pair_names("corr", latents, given)
+            of_strata.append(parameters.covariance(sds, names, component=c))
+        covariances.append(of_strata)
+    weights = parameters.log_weights(components, COMPONENT_CONCENTRATION) if is_mixture else [0.0]
+    return Exposure(intercepts, slopes, covariances, [*weights])
 
 
-def add_shifts(table: Parameters, latent: Latent) -> list[Value]:
-    """The mean shift of each of a latent's readings."""
-    design = latent.design
-    if not (isinstance(design, Replicates) and design.shift):
-        return [0.0] * len(latent.readings)
-    shifts = [
-        table.real(f"shift({name})", Prior("norm"), unit=latent.scale)
-        for name in design.readings[1:]
-    ]
-    return [0.0, *(shift.value for shift in shifts)]
-
-
-def add_error_correlations(
-    table: Parameters, latents: list[Latent], sds: list[Parameter]
-) -> Covariance:
-    return table.covariance(sds, _pair_names("error_corr", latents, ""))
-
-
-def add_record(
-    table: Parameters, binary: Binary, basis: Basis, z: list[np.ndarray], partial: np.ndarray
-) -> Record:
-    columns = [j for j in range(1, basis.size) if np.array_equal(*z[j])]  # those free of the binary
-    share = np.clip(
-        np.nanmean(np.where(np.isnan(binary.truth), binary.record, binary.truth)), 0.001, 0.999
-    )
+def add_prevalence(parameters: Parameters, ground: Groundwork, variable: Discrete) -> list[Value]:
+    """The coefficients on z of the log odds of a discrete covariate's second level."""
+    best = np.where(np.isnan(variable.truth), variable.record, variable.truth)
+    share = np.clip(np.nanmean(best), 0.001, 0.999)
     level = math.log(share / (1 - share))
-    intercept = table.real(
-        f"{binary.name} ~ Intercept",
-        Prior("norm", level, PREVALENCE_WIDTH),
-        level,
-        default_words=AT_MEANS,
-    )
-    narrowed = partial * WIDTH / PREVALENCE_WIDTH
-    slopes = _add_slopes(table, binary.name, 1.0, basis, narrowed, columns, np.zeros(basis.size))
-    intercept.correction = _uncentring(slopes, basis, columns)
-    values = {0: intercept.value} | {
-        j: slope.value for j, slope in zip(columns, slopes, strict=True)
-    }
-
-    def rate(kind: str, given: str) -> Value:
-        stated, name = getattr(binary.design, kind), f"{kind}({binary.name}{given})"
-        if isinstance(stated, Real):
-            return float(stated)
-        default = read_prior(name, "proportion", stated) if is_distribution(stated) else UNIFORM
-        return table.proportion(name, default, start=0.8).value
-
-    groups = [" | controls", " | cases"] if binary.design.differential else [""]
-    rates = [(rate("sensitivity", given), rate("specificity", given)) for given in groups]
-    return Record([values.get(j, 0.0) for j in range(basis.size)], rates)
+    name, default = f"{variable.name} ~ Intercept", Prior("norm", level, PREVALENCE_WIDTH)
+    intercept = parameters.real(name, default, level, default_words=AT_MEANS)
+    on_z = {j: 0.0 for j, versions in enumerate(ground.z[1:]) if np.array_equal(*versions)}
+    slopes = _add_slopes(parameters, ground.basis, [intercept], PREVALENCE_WIDTH, on_z)
+    values = {j: slope.value for j, slope in zip(on_z, slopes, strict=True)}
+    return [intercept.value, *(values.get(j, 0.0) for j in range(ground.basis.size - 1))]
 
 
 def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarray) -> Value:
     """The variance of latent k over all rows. `z_factor` is a root of the covariance of z."""
     weights = [exp(log_weight) for log_weight in exposure.log_weights]
-    means = [intercepts[k].value for intercepts in exposure.intercepts]
+    means = [intercept.value for intercept in exposure.intercepts[k]]
     mean = total(weight * m for weight, m in zip(weights, means, strict=True))
     slopes = [slope.value for slope in exposure.slopes[k]]
-    parts = [
-        total(r * slope for r, slope in zip(row, slopes, strict=True)) for row in z_factor.tolist()
-    ]
+    parts = [dot(row, slopes) for row in z_factor.tolist()]
     variance = total(part * part for part in parts)
     for weight, m, covariances in zip(weights, means, exposure.covariances, strict=True):
         sds = [covariance.sds[k].value for covariance in covariances]
@@ -206,38 +121,25 @@ def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarr
     return variance
 
 
-def _is_noisy(design: Design, j: int) -> bool:
-    versions = design.columns.base[j]  # one for each true level of a misclassified covariate
-    has_slope = any(column == j for column, _ in design.columns.slopes)
-    return has_slope or (len(versions) > 1 and not np.array_equal(*versions))
-
-
 def _add_slopes(
-    table: Parameters,
-    name: str,
-    unit: float,
+    parameters: Parameters,
     basis: Basis,
-    partial: np.ndarray,
-    columns: Any,
-    start: np.ndarray,
+    intercepts: list[Parameter],
+    width: float,
+    starts: dict[int, float],
 ) -> list[Parameter]:
-    return [
-        table.real(
-            f"{name} ~ {basis.names[j - 1]}",
-            Prior("norm", scale=WIDTH / partial[j]),
-            start[j],
-            unit=unit / basis.sds[j - 1],
-        )
-        for j in columns
-    ]
+    """On the keyed columns of z, counted after the ones. The intercepts are then uncentred."""
+    name, units = intercepts[0].name.removesuffix("Intercept"), intercepts[0].unit / basis.sds
+    slopes = []
+    for j, start in starts.items():
+        prior = Prior("norm", scale=width / basis.partial[j])
+        slopes.append(parameters.real(name + basis.names[j], prior, start, unit=units[j]))
+    correction = dot(-basis.means[list(starts)], [slope.reported for slope in slopes])
+    for intercept in intercepts:
+        intercept.correction = correction
+    return slopes
 
 
-def _uncentring(slopes: list[Parameter], basis: Basis, columns: Any) -> Value:
-    return total(
-        -basis.means[j - 1] * slope.reported for j, slope in zip(columns, slopes, strict=True)
-    )
-
-
-def _pair_names(word: str, latents: list[Latent], given: str) -> dict[tuple[int, int], str]:
+def pair_names(word: str, latents: list[Latent], given: str) -> dict[tuple[int, int], str]:
     pairs = combinations(range(len(latents)), 2)
     return {(j, k): f"{word}({latents[k].name}, {latents[j].name}{given})" for k, j in pairs}

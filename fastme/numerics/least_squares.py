@@ -70,3 +70,12 @@ def partial_norms(factor: np.ndarray) -> np.ndarray:
 def tolerance(means: np.ndarray, sds: np.ndarray) -> np.ndarray:
     """A column far from 0 has lost digits, and so differs from its own copy by more."""
     return 1e-10 + 1e-14 * np.abs(means) / sds
+
+
+def residual_root(
+    targets: Sequence[np.ndarray], z: Sequence[np.ndarray], rows: np.ndarray | None = None
+) -> np.ndarray:
+    """A root of the cross-products of the targets' residuals on z."""
+    factor = triangular_factor([*z, *targets], rows)
+    predictors, values = factor[:, : len(z)], factor[:, len(z) :]
+    return values - predictors @ regress(predictors, values)

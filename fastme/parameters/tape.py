@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -204,10 +206,7 @@ def maximum(a: Value, b: Value) -> Value:
 
 
 def total(values: Iterable[Value]) -> Value:
-    result: Value = 0.0
-    for value in values:
-        result = result + value
-    return result
+    return reduce(add, values, 0.0)
 
 
 def dot(a: Iterable[Value], b: Iterable[Value]) -> Value:

@@ -1,4 +1,4 @@
-"""The parameter table: each parameter's name, transform, prior and units."""
+"""A model's parameters: each parameter's name, transform, prior and units."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -82,7 +82,7 @@ class Parameters:
         if priors is not None and not isinstance(priors, Mapping):
             raise InputError('priors must be a dict, such as {"x": scipy.stats.norm(0, 1)}.')
         self.tape = Tape()
-        self.table: list[Parameter] = []
+        self.declared: list[Parameter] = []
         self.start: list[float] = []
         self.log_jacobian: Value = 0.0
         self.defaults_on_sampled = False
@@ -104,8 +104,8 @@ class Parameters:
         return self.tape.coordinate()
 
     def add(self, name: str, kind: str, value: Value, default: Prior, **fields: Any) -> Parameter:
-        self.table.append(Parameter(name, kind, value, value, default, **fields))
-        return self.table[-1]
+        self.declared.append(Parameter(name, kind, value, value, default, **fields))
+        return self.declared[-1]
 
     def real(self, name: str, default: Prior, start: float = 0.0, **fields: Any) -> Parameter:
         return self.add(name, "coefficient", self.coordinate(start), default, **fields)
@@ -176,14 +176,14 @@ class Parameters:
 
     def log_prior(self) -> Value:
         """The log density of the coordinates, up to a constant."""
-        names = [parameter.name for parameter in self.table]
+        names = [parameter.name for parameter in self.declared]
         for name in self._given:
             if name not in names:
                 raise InputError(
                     f"priors has {name!r}, which is no parameter. {suggest(name, names)}"
                 )
         terms = [self.log_jacobian]
-        for p in self.table:
+        for p in self.declared:
             if given := self._given_prior(p.name, p.kind):
                 terms += [given.log_density(p.reported), p.log_stretch]
             elif self.defaults_on_sampled:

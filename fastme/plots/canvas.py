@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastme.exceptions import InputError, suggest
 from fastme.results.fit import Fit
-from fastme.results.regression import RegressionFit
+from fastme.results.regression import view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,10 +61,10 @@ def check_fit(fit: object) -> None:
 def leading_names(fit: Fit) -> list[str]:
     """The parameters that a reader looks at first."""
     check_fit(fit)
-    if not isinstance(fit, RegressionFit):
+    if (view := view_of(fit)) is None:
         return list(fit.draws)
-    model = fit._model
-    own = [] if model.design.family.has_baseline else model.family_parameters
+    model = view.model
+    own = [] if model.dataset.family.has_baseline else model.family_parameters
     reliabilities = [name for name in fit.draws if name.startswith("reliability(")]
     return [*model.coefficients, *own, *reliabilities] or list(fit.draws)
 

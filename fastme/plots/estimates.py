@@ -19,9 +19,9 @@ from fastme.plots.canvas import (
     label_logs_plainly,
     plain,
 )
-from fastme.plots.relation import measured_columns, naive_of
+from fastme.plots.relation import measured_columns
 from fastme.results.fit import Fit
-from fastme.results.regression import RegressionFit
+from fastme.results.regression import view_of
 from fastme.results.report import figures
 from fastme.results.summary import check_level, interval
 
@@ -79,7 +79,8 @@ def coefficients(
             f"per_sd=True is for the slopes of fastme.fit, and {unscaled[0]!r} isn't one. Leave "
             "it out of names."
         )
-    naive, z = naive_of(fit), ndtri((1 + level) / 2)
+    view = view_of(fit)
+    naive, z = view.contrast if view else {}, ndtri((1 + level) / 2)
     corrected, uncorrected, words = [], [], []
     for name in shown:
         draws = fit.draws[name]
@@ -108,7 +109,7 @@ def coefficients(
     if exp:
         ax.set_xscale("log")
         label_logs_plainly(ax.xaxis, *ax.get_xlim())
-    ratio = fit._model.design.family.ratio if isinstance(fit, RegressionFit) else None
+    ratio = view.dataset.family.link.ratio if view else None
     what = (ratio or "exp(coefficient)") if exp else f"log {ratio}" if ratio else "coefficient"
     ax.set_xlabel(f"{what.capitalize()}{' per sd' * per_sd}, with {100 * level:g}% interval")
     return ax
@@ -117,16 +118,16 @@ def coefficients(
 def slope_names(fit: Fit) -> list[str]:
     """The coefficients but for the intercept, or whatever the fit has in their place."""
     check_fit(fit)
-    names = fit._model.coefficients if isinstance(fit, RegressionFit) else fit.draws
+    names = view.model.coefficients if (view := view_of(fit)) else fit.draws
     return [name for name in names if name != "Intercept"] or list(fit.draws)
 
 
 def column_sds(fit: Fit) -> dict[str, float]:
     """The sd of each of the formula's columns that varies."""
-    if not isinstance(fit, RegressionFit):
+    if (view := view_of(fit)) is None:
         return {}
-    columns = fit._model.design.columns
-    sds = measured_columns(fit._model).std(axis=1).tolist()
+    columns = view.model.dataset.columns
+    sds = measured_columns(view.model).std(axis=1).tolist()
     return {name: sds[j] for j, name in enumerate(columns.names) if j != columns.intercept}
 
 

@@ -1,12 +1,15 @@
 """Yes/no outcomes, counts and times say little one by one, so they are drawn as group averages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv, expit, gammaincinv, logit
+from scipy.optimize import brentq
+from scipy.special import betaincinv, gammaincinv
 
-from fastme.families import Logistic, Survival
-from fastme.model.dataset import Design
+from fastme.families.links import SUCCESSES
+from fastme.model.dataset import Dataset
 
 MOST_GROUPS = 15
 
@@ -22,7 +25,7 @@ class Groups:
 
 
 def average(
-    design: Design,
+    dataset: Dataset,
     rows: np.ndarray,
     x: np.ndarray,
     adjustment: np.ndarray,
@@ -33,16 +36,11 @@ def average(
 
     Only survival needs `eta`, the rows' whole linear predictor, to estimate the baseline hazard.
     """
-    outcome, is_logistic = design.y.take(rows), isinstance(design.family, Logistic)
-    events, exposure = outcome.values, np.ones(len(x))
-    if isinstance(design.family, Survival):
-        time, events, entry = outcome.columns  # on the kernel's scale, but only their order counts
-        exposure = _baseline_exposure(time, events, entry, eta)
-    elif is_logistic and not outcome.is_binary:
-        exposure = outcome.columns[1]
-    informative = min(events.sum(), (exposure - events).sum() if is_logistic else np.inf, len(x))
+    family, is_bounded = dataset.family, dataset.family.support is SUCCESSES
+    events, exposure = family.events(dataset.y.take(rows), eta)
+    informative = min(events.sum(), (exposure - events).sum() if is_bounded else np.inf, len(x))
     codes = _codes(x, int(np.clip(np.sqrt(informative) / 2, 3, MOST_GROUPS)))
-    solve = _logistic if is_logistic else _log_linear
+    solve = partial(_shares, family.link.inverse) if is_bounded else _log_linear
     tails = np.array([1 - level, 1 + level]) / 2
     found = []
     for code in np.unique(codes[exposure > 0]):
@@ -70,23 +68,23 @@ def _log_linear(
         return np.log(np.array([total, *bounds]) / weights.sum())
 
 
-def _logistic(
-    events: np.ndarray, trials: np.ndarray, offset: np.ndarray, tails: np.ndarray
+def _shares(
+    chance: Callable[[np.ndarray], np.ndarray],
+    events: np.ndarray,
+    trials: np.ndarray,
+    offset: np.ndarray,
+    tails: np.ndarray,
 ) -> np.ndarray:
     def intercept(share: float) -> float:
-        """At which the group's expected share of events is `share`, by damped Newton steps."""
-        value = logit(share)
-        for _ in range(50 * bool(np.isfinite(value))):
-            p = expit(value + offset)
-            step = (share * trials.sum() - trials @ p) / (trials @ (p * (1 - p)) + 1e-300)
-            value += np.clip(step, -1, 1)
-            if abs(step) < 1e-4:
-                break
-        return value
+        """At which the group's expected share of events is `share`."""
+        if share in (0, 1):
+            return np.inf if share else -np.inf
+        reach = 50 + np.abs(offset).max()
+        return brentq(lambda at: trials @ (chance(at + offset) - share), -reach, reach, xtol=1e-6)
 
     successes, failures = events.sum(), (trials - events).sum()
     estimate = intercept(successes / trials.sum())
-    p = expit(estimate + offset)
+    p = chance(estimate + offset)
     excess = _overdispersion(events - trials * p, trials @ (p * (1 - p)))
     bounds = betaincinv(successes / excess + 0.5, failures / excess + 0.5, tails)
     return np.array([estimate, *map(intercept, bounds)])
@@ -94,16 +92,3 @@ def _logistic(
 
 def _overdispersion(residuals: np.ndarray, variance: float) -> float:
     return max(1.0, residuals @ residuals / variance) if variance else 1.0
-
-
-def _baseline_exposure(
-    time: np.ndarray, event: np.ndarray, entry: np.ndarray, eta: np.ndarray
-) -> np.ndarray:
-    """Each row's cumulative baseline hazard while at risk, by Breslow's estimator."""
-    moments, counts = np.unique(time[event == 1], return_counts=True)
-    start, end = (np.searchsorted(moments, t, side="right") for t in (entry, time))
-    risk, size = np.exp(eta), len(moments) + 1
-    leaving = np.bincount(end, risk, size) - np.bincount(start, risk, size)
-    at_risk = np.cumsum(leaving[::-1])[-2::-1]
-    cumulative = np.concatenate([[0], np.cumsum(counts / at_risk)])
-    return cumulative[end] - cumulative[start]

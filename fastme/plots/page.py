@@ -9,7 +9,7 @@ from fastme.plots.estimates import coefficients, column_sds, slope_names
 from fastme.plots.relation import exact_columns, variables_of
 from fastme.plots.scatter import data
 from fastme.results.fit import Fit
-from fastme.results.regression import RegressionFit
+from fastme.results.regression import view_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,13 +33,13 @@ def overview(fit: Fit) -> "Figure":
     >>> figure.savefig("fit.png")
     """
     leading = leading_names(fit)
-    if not isinstance(fit, RegressionFit) or not variables_of(fit._model.design):
+    if (view := view_of(fit)) is None or not variables_of(view.dataset):
         return traces(fit)[0, 0].figure
-    design = fit._model.design
-    exact = exact_columns(design)
+    dataset = view.dataset
+    exact = exact_columns(dataset)
     slopes = sorted(slope_names(fit), key=lambda name: name in exact)
     shown = slopes[:MOST_COEFFICIENTS]
-    traced = list(dict.fromkeys([slopes[0], *leading[len(fit._model.coefficients) :], *leading]))
+    traced = list(dict.fromkeys([slopes[0], *leading[len(view.model.coefficients) :], *leading]))
     traced = traced[:MOST_TRACES]
     sds = column_sds(fit)
     spreads = [sds[name] for name in shown]
@@ -53,5 +53,5 @@ def overview(fit: Fit) -> "Figure":
     if len(shown) < len(slopes):
         right.set_xlabel(f"{right.get_xlabel()}\n({len(shown)} of {len(slopes)} terms)")
     traces(fit, traced, axes=bottom.subplots(len(traced), 2, width_ratios=(1, 2)))
-    figure.suptitle(plain(f"{design.family.title}: {design.formula.text}", 110))
+    figure.suptitle(plain(f"{dataset.family.title}: {dataset.formula.text}", 110))
     return figure

@@ -9,15 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.data.measurement import Latent
-from fastme.errors.base import Reliability, Replicates, Validation
 from fastme.exceptions import InputError, suggest
-from fastme.families.counts import Counts
-from fastme.model.dataset import Design
+from fastme.families.links import COUNTS
+from fastme.likelihood.compiled import slots_at
+from fastme.model.dataset import Dataset
 from fastme.model.model import Model
-from fastme.model.rough import as_recorded, rough_exposure
-from fastme.results.fit import Fit
-from fastme.results.regression import RegressionFit
+from fastme.model.rough import rough_exposure
+from fastme.results.view import View
 
 MOST_DRAWS = 4000
 
@@ -59,47 +57,36 @@ class Relation:
     naive: Line | None
 
 
-def naive_of(fit: Fit) -> dict[str, tuple[float, float]]:
-    """The naive estimates and sds, if the fit has errors to ignore."""
-    return fit._naive if isinstance(fit, RegressionFit) and fit._model.design.errors else {}
-
-
-def variables_of(design: Design) -> list[str]:
+def variables_of(dataset: Dataset) -> list[str]:
     """What can go on the horizontal axis: the noisy covariates, then the exact columns."""
-    measurement = design.measurement
-    noisy = [x.name for x in (*measurement.latents, measurement.binary) if x]
-    return noisy + exact_columns(design)
+    return dataset.measurement.names + exact_columns(dataset)
 
 
-def exact_columns(design: Design) -> list[str]:
+def exact_columns(dataset: Dataset) -> list[str]:
     """The formula's columns that involve no noisy covariate, the intercept aside."""
-    columns = design.columns
-    moving = {j for j, _ in columns.slopes} | {columns.intercept}
-    return [
-        name
-        for j, name in enumerate(columns.names)
-        if j not in moving and np.array_equal(columns.base[j, 0], columns.base[j, -1])
-    ]
+    columns = dataset.columns
+    others = ((j, name) for j, name in enumerate(columns.names) if j != columns.intercept)
+    return [name for j, name in others if not columns.is_noisy(j)]
 
 
 def measured_columns(model: Model) -> np.ndarray:
     """The formula's (column, row) values, with gaps in the noisy covariates filled in."""
-    return _columns_at(model.design, _filled(model))
+    return _columns_at(model.dataset, _filled(model))
 
 
-def relation_of(fit: RegressionFit, variable: str | None) -> Relation:
-    model, design = fit._model, fit._model.design
-    if not (choices := variables_of(design)):
+def relation_of(view: View, variable: str | None) -> Relation:
+    model, dataset = view.model, view.dataset
+    if not (choices := variables_of(dataset)):
         raise InputError("The formula has no covariate to draw the outcome against.")
     if (variable := choices[0] if variable is None else variable) not in choices:
         raise InputError(
             f"Can't draw the outcome against {variable!r}. {suggest(variable, choices)}"
         )
-    latents, filled = design.measurement.latents, _filled(model)
-    covariate = _covariate(fit, variable, filled)
+    latents, filled = dataset.measurement.latents, _filled(model)
+    covariate = _covariate(view, variable, filled)
     rows = np.flatnonzero(~np.isnan(covariate.x))
-    offset = np.zeros(design.rows) if design.offset is None else design.offset
-    reference = 0.0 if isinstance(design.family, Counts) else offset.mean()  # a rate per unit
+    offset = np.zeros(dataset.rows) if dataset.offset is None else dataset.offset
+    reference = 0.0 if dataset.family.support is COUNTS else offset.mean()  # a rate per unit
 
     def line(columns: np.ndarray, x: np.ndarray, coefficients: np.ndarray) -> Line:
         at_zero, slopes = columns.mean(axis=1), np.zeros(len(columns))
@@ -107,17 +94,17 @@ def relation_of(fit: RegressionFit, variable: str | None) -> Relation:
             at_zero[j], slopes[j] = at_zero[j] - np.mean(slope * x), slope.mean()
         return Line(at_zero @ coefficients + reference, slopes @ coefficients)
 
-    draws = _coefficient_draws(fit)
-    columns, x = _columns_at(design, filled), covariate.true_x
+    draws = _coefficient_draws(view)
+    columns, x = _columns_at(dataset, filled), covariate.true_x
     corrected = line(columns, x, draws)
     estimates = draws.mean(axis=1, keepdims=True)
-    if naive := naive_of(fit):  # the points are at the measured values, as that fit sees them
-        estimates = np.array([naive.get(name, (0.0, 0.0))[:1] for name in design.columns.names])
+    if naive := view.contrast:  # the points are at the measured values, as that fit sees them
+        estimates = np.array([naive.get(name, (0.0, 0.0))[:1] for name in dataset.columns.names])
         faces = [
             np.where(np.isnan(latent.naive), values, latent.naive)
             for latent, values in zip(latents, filled, strict=True)
         ]
-        columns = _columns_at(design, faces, trust_records=True)
+        columns = _columns_at(dataset, faces, trust_records=True)
         x = np.where(np.isnan(covariate.x), x, covariate.x)
     plain = line(columns, x, estimates)
     own = estimates[:, 0] @ columns
@@ -127,70 +114,66 @@ def relation_of(fit: RegressionFit, variable: str | None) -> Relation:
     return Relation(covariate, rows, adjustment, is_adjusted, corrected, plain if naive else None)
 
 
-def _coefficient_draws(fit: RegressionFit) -> np.ndarray:
+def _coefficient_draws(view: View) -> np.ndarray:
     """(column, draw). A Cox model's intercept, which has no draws, is 0."""
-    model = fit._model
-    shape = fit.draws[model.names[0]].shape
+    model = view.model
+    shape = view.draws[model.names[0]].shape
     step = -(-shape[0] * shape[1] // MOST_DRAWS)
-    kept = {name: fit.draws[name][:, ::step].reshape(-1) for name in model.coefficients}
+    kept = {name: view.draws[name][:, ::step].reshape(-1) for name in model.coefficients}
     zero = np.zeros(len(kept[model.coefficients[0]]))
-    return np.array([kept.get(name, zero) for name in model.design.columns.names])
+    return np.array([kept.get(name, zero) for name in model.dataset.columns.names])
 
 
 def _filled(model: Model) -> list[np.ndarray]:
     """Each latent's mean reading or assigned value, with a plausible value in each gap."""
-    design, filled = model.design, []
-    for latent in design.measurement.classical:
+    dataset, filled = model.dataset, []
+    for latent in dataset.measurement.classical:
         values = latent.mean_reading
         if np.isnan(values).any():
-            z = [as_recorded(design, column) for column in model.basis.columns(design)]
-            guess = latent.centre + latent.scale * rough_exposure(design, latent, z).filled
+            z = [dataset.measurement.as_recorded(column) for column in model.basis.columns(dataset)]
+            guess = latent.centre + latent.scale * rough_exposure(dataset, latent, z).filled
             values = np.where(np.isnan(values), guess, values)
         filled.append(values)
-    return filled + [latent.naive for latent in design.measurement.berkson]
+    return filled + [latent.naive for latent in dataset.measurement.assigned]
 
 
-def _columns_at(
-    design: Design, values: list[np.ndarray], trust_records: bool = False
-) -> np.ndarray:
-    pairs = zip(values, design.measurement.latents, strict=True)
-    columns = design.columns.at([(value - x.origin) / x.scale for value, x in pairs])
-    if trust_records and (binary := design.measurement.binary):
-        best = np.where(np.isnan(binary.record), binary.truth, binary.record)
-        return np.where(best == 1, columns[:, 1], columns[:, 0])
-    return as_recorded(design, columns)
-
-
-def _covariate(fit: RegressionFit, name: str, filled: list[np.ndarray]) -> Covariate:
-    design = fit._model.design
-    columns, latents = design.columns, design.measurement.latents
+def _covariate(view: View, name: str, filled: list[np.ndarray]) -> Covariate:
+    dataset = view.dataset
+    columns, latents = dataset.columns, dataset.measurement.latents
     for k, latent in enumerate(latents):
         if latent.name != name:
             continue
         slopes = {
-            j: (as_recorded(design, slope) if slope.ndim else slope) / latent.scale
+            j: (dataset.measurement.as_recorded(slope) if slope.ndim else slope) / latent.scale
             for (j, i), slope in columns.slopes.items()
             if i == k
         }
-        proxy = latent.design.proxy if isinstance(latent.design, Validation) else None
-        sd = _error_sd(fit, latent)
-        return Covariate(name, latent.naive, filled[k], slopes, sd, proxy)
-    if (binary := design.measurement.binary) and binary.name == name:
-        both = columns.at([(v - x.origin) / x.scale for v, x in zip(filled, latents, strict=True)])
-        best = as_recorded(design, np.repeat([[0.0], [1.0]], design.rows, axis=1))
+        return Covariate(name, latent.naive, filled[k], slopes, _error_sd(view, k), latent.proxy)
+    if (discrete := dataset.measurement.discrete) and discrete.name == name:
+        both = columns.at([x.inner(v) for v, x in zip(filled, latents, strict=True)])
+        best = dataset.measurement.as_recorded(np.repeat([[0.0], [1.0]], dataset.rows, axis=1))
         slopes = dict(enumerate(both[:, 1] - both[:, 0]))
-        return Covariate(name, binary.record, best, slopes, levels=tuple(map(str, binary.levels)))
+        return Covariate(
+            name, discrete.record, best, slopes, levels=tuple(map(str, discrete.levels))
+        )
     j = columns.names.index(name)
     return Covariate(name, columns.base[j, 0], columns.base[j, 0], {j: np.ones(())})
 
 
-def _error_sd(fit: RegressionFit, latent: Latent) -> np.ndarray | float:
-    """Of the value that is drawn: for replicates, of their mean."""
-    how = latent.design
-    if isinstance(how, Replicates):
-        counts = np.count_nonzero(~np.isnan(latent.readings), axis=0)
-        return fit.draws[f"error_sd({latent.name})"].mean() / np.sqrt(np.maximum(counts, 1))
-    if isinstance(how, Reliability):
-        reliability = how.value or fit.draws[f"reliability({latent.name})"].mean()
-        return latent.scale * float(np.sqrt(1 - reliability))
-    return np.sqrt(fit._model.design.measurement.covariance(latent.name))
+def _columns_at(
+    dataset: Dataset, values: list[np.ndarray], trust_records: bool = False
+) -> np.ndarray:
+    inner = [x.inner(value) for value, x in zip(values, dataset.measurement.latents, strict=True)]
+    return dataset.measurement.as_recorded(dataset.columns.at(inner), trust_records)
+
+
+def _error_sd(view: View, k: int) -> np.ndarray:
+    """Of the value that is drawn: for several readings, of their mean."""
+    model, x = view.model, view.dataset.measurement.latents[k]
+    slot = model.slots.errors[k, k] if x.columns else model.slots.zero
+    fitted = (
+        x.scale * np.sqrt(slots_at(model.layout.program, view.posterior().points, slot, 1)).mean()
+    )
+    return np.sqrt(
+        (fitted**2 + view.dataset.measurement.covariance(x.name)) / np.maximum(x.counts, 1)
+    )

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit
 
 from fastme.exceptions import InputError
-from fastme.families import Logistic, Survival
+from fastme.families.links import COUNTS, REAL, SUCCESSES, TIMES
 from fastme.guards import guarded
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.plots.canvas import CORRECTED, DATA, NAIVE, axes_or_new, label_logs_plainly, plain
 from fastme.plots.groups import average
 from fastme.plots.relation import Covariate, Line, Relation, relation_of
-from fastme.results.regression import RegressionFit
+from fastme.results.fit import Fit
+from fastme.results.regression import view_of
 from fastme.results.summary import check_level
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ Transform = Callable[[np.ndarray], np.ndarray]
 
 
 @guarded
-def data(
-    fit: RegressionFit, variable: str | None = None, *, level: float = 0.95, ax: Any = None
-) -> "Axes":
+def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Axes":
     """The outcome against a covariate, with the naive curve, and the corrected one with its band.
 
     The points stand at the measured values, so they follow the naive curve. The corrected curve
@@ -52,34 +50,31 @@ def data(
     >>> fastme.plots.data(fit).get_ylabel()
     'y, adjusted'
     """
-    if not isinstance(fit, RegressionFit):
+    if (view := view_of(fit)) is None:
         raise InputError(f"This plot takes the result of fastme.fit, not a {type(fit).__name__}.")
     check_level(level)
-    design, relation = fit._model.design, relation_of(fit, variable)
+    dataset, relation = view.dataset, relation_of(view, variable)
     covariate, corrected, naive = relation.covariate, relation.corrected, relation.naive
     ax = axes_or_new(ax)
     x = covariate.x[relation.rows]
     place, measured = _share_axis(ax, covariate, x)
-    family = design.family
-    mean: Transform = (
-        np.asarray if family.is_linear else expit if isinstance(family, Logistic) else np.exp
-    )
-    if isinstance(family, Survival):  # no level is identified: compare with the average row
+    support, mean = dataset.family.support, dataset.family.link.inverse
+    if support is TIMES:  # no level is identified: compare with the average row
         centre = np.array([0.0 if covariate.levels else x.mean()])
         corrected = Line(-corrected.slope * place(centre), corrected.slope)
         naive = naive and Line(-naive.slope * centre, naive.slope)
 
-    if family.is_linear:
-        ends = _draw_rows(ax, design, relation, place(x))
+    if support is REAL:
+        ends = _draw_rows(ax, dataset, relation, place(x))
     else:
         line = naive or corrected
         eta = line.height.mean() + line.slope.mean() * x + relation.adjustment
-        ends = _draw_groups(ax, design, relation, eta, level, place, mean)
+        ends = _draw_groups(ax, dataset, relation, eta, level, place)
     is_two_valued = bool(np.isin(x, ends).all())
     grid = np.linspace(ends[0], ends[1], 2 if is_two_valued else 60)
     curves = mean(corrected.at(grid))
     lower, middle, upper = np.quantile(curves, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1)
-    label = f"{'Corrected' if design.errors else 'Fitted'}, with {100 * level:g}% band"
+    label = f"{'Corrected' if dataset.errors else 'Fitted'}, with {100 * level:g}% band"
     ax.fill_between(grid, lower, upper, color=CORRECTED, alpha=0.22, linewidth=0, zorder=3)
     ax.plot(grid, middle, color=CORRECTED, linewidth=2, zorder=4, label=label)
     if naive:
@@ -88,7 +83,7 @@ def data(
     if is_two_valued:
         ax.set_xticks(grid, [plain(name, 25) for name in covariate.levels] or None)
         ax.margins(x=0.25)
-    _label(ax, design, relation)
+    _label(ax, dataset, relation)
     ax.legend(loc="best", fontsize="small")
     return ax
 
@@ -110,14 +105,14 @@ def _share_axis(ax: "Axes", covariate: Covariate, x: np.ndarray) -> tuple[Transf
     return place, measured
 
 
-def _draw_rows(ax: "Axes", design: Design, relation: Relation, x: np.ndarray) -> np.ndarray:
+def _draw_rows(ax: "Axes", dataset: Dataset, relation: Relation, x: np.ndarray) -> np.ndarray:
     """Returns the range of x that was drawn."""
-    outcome, covariate = design.y.take(relation.rows), relation.covariate
+    outcome, covariate = dataset.y.take(relation.rows), relation.covariate
     y = outcome.values - relation.adjustment
     sides = np.zeros(len(y)) if outcome.censoring is None else outcome.censoring
-    y_sd = np.sqrt(design.measurement.covariance(design.measurement.noisy_outcome))
+    y_sd = np.sqrt(dataset.measurement.covariance(dataset.measurement.noisy_outcome))
     x_sd, y_sd = (
-        np.broadcast_to(sd, design.rows)[relation.rows] for sd in (covariate.error_sd, y_sd)
+        np.broadcast_to(sd, dataset.rows)[relation.rows] for sd in (covariate.error_sd, y_sd)
     )
 
     # Drawn at random, since rows may come sorted or in a repeating pattern.
@@ -158,19 +153,20 @@ def _draw_bars(ax: "Axes", ends: np.ndarray, alpha: float) -> None:
 
 def _draw_groups(
     ax: "Axes",
-    design: Design,
+    dataset: Dataset,
     relation: Relation,
     eta: np.ndarray,
     level: float,
     place: Transform,
-    mean: Transform,
 ) -> np.ndarray:
     """Returns the range of x that the curves should span."""
     covariate = relation.covariate
     x = place(covariate.x[relation.rows])
-    groups = average(design, relation.rows, x, relation.adjustment, eta, level)
-    estimate, lower, upper = map(mean, (groups.estimate, groups.lower, groups.upper))
-    is_log = not isinstance(design.family, Logistic)
+    groups = average(dataset, relation.rows, x, relation.adjustment, eta, level)
+    estimate, lower, upper = map(
+        dataset.family.link.inverse, (groups.estimate, groups.lower, groups.upper)
+    )
+    is_log = dataset.family.support is not SUCCESSES
     is_empty = np.isneginf(groups.estimate) & is_log  # 0 has no place on a log axis
     at, height = groups.x[~is_empty], estimate[~is_empty]
     low, high = np.minimum(lower, estimate)[~is_empty], np.maximum(upper, estimate)[~is_empty]
@@ -182,7 +178,7 @@ def _draw_groups(
         ax.plot(groups.x[is_empty], upper[is_empty], "v", color=DATA, mfc="white", label=label)
     if is_log:
         ax.set_yscale("log")
-    if sd := float(np.median(np.broadcast_to(covariate.error_sd, design.rows)[relation.rows])):
+    if sd := float(np.median(np.broadcast_to(covariate.error_sd, dataset.rows)[relation.rows])):
         where = ax.get_xaxis_transform()  # the height is in fractions of the axes
         span, label = x.mean() + np.array([-sd, sd]), "A typical row's error, 1 sd each way"
         ax.margins(y=0.1)
@@ -191,19 +187,14 @@ def _draw_groups(
     return np.array([groups.x.min(initial=ends[0]), groups.x.max(initial=ends[1])])
 
 
-def _label(ax: "Axes", design: Design, relation: Relation) -> None:
-    family, words = design.family, design.y.name
-    is_adjusted = relation.is_adjusted or design.offset is not None
-    if isinstance(family, Survival):
-        levels = relation.covariate.levels
-        words = f"Hazard ratio against {levels[0] if levels else 'the mean'}"
-    elif isinstance(family, Logistic):
-        words = f"Probability of {words}"
-    elif not family.is_linear:
-        words = f"Mean {words}" + f" per unit of exp({design.offset_name})" * bool(
-            design.offset_name
-        )
-        is_adjusted = relation.is_adjusted
+def _label(ax: "Axes", dataset: Dataset, relation: Relation) -> None:
+    support, levels = dataset.family.support, relation.covariate.levels
+    words, has_offset = support.mean_of.format(dataset.y.name), dataset.offset is not None
+    if support is TIMES:
+        words += f" against {levels[0] if levels else 'the mean'}"
+    if support is COUNTS and has_offset:
+        words += f" per unit of exp({dataset.offset_name})"
+    is_adjusted = relation.is_adjusted or (has_offset and support is not COUNTS)
     ax.set_ylabel(plain(words + ", adjusted" * is_adjusted, 45))
     if ax.get_yscale() == "log":
         label_logs_plainly(ax.yaxis, *ax.get_ylim())

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import special, stats
 
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 
 Values = Mapping[str, float]
-# From the design, the parameters, and (row, 1) arrays mu and s2, to each row's log I.
-Integral = Callable[[Design, Values, np.ndarray, np.ndarray], np.ndarray]
+# From the dataset, the parameters, and (row, 1) arrays mu and s2, to each row's log I.
+Integral = Callable[[Dataset, Values, np.ndarray, np.ndarray], np.ndarray]
 
 
 def log_integral(
@@ -32,32 +32,34 @@ def log_integral(
     return special.logsumexp(logs, axis=1) + np.log(step[:, 0] / np.sqrt(2 * np.pi))
 
 
-def gaussian(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
-    sigma = getattr(design.family, "sigma", None)
+def gaussian(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
+    sigma = getattr(dataset.family, "sigma", None)
     if sigma is None:
-        sigma = values["sigma_" if "sigma" in design.columns.names else "sigma"]
-    y, normal = design.y.values, (mu[:, 0], np.sqrt(s2[:, 0] + sigma**2))
-    if len(design.y.columns) == 1:
+        sigma = values["sigma_" if "sigma" in dataset.columns.names else "sigma"]
+    y, normal = dataset.y.values, (mu[:, 0], np.sqrt(s2[:, 0] + sigma**2))
+    if len(dataset.y.columns) == 1:
         return stats.norm.logpdf(y, *normal)
-    side = design.y.columns[1]
+    side = dataset.y.columns[1]
     limits = [stats.norm.logcdf(y, *normal), stats.norm.logsf(y, *normal)]
     return np.select([side > 0, side < 0], limits, stats.norm.logpdf(y, *normal))
 
 
-def logistic(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
-    y = design.y.values[:, None]
-    n = np.ones_like(y) if design.y.is_binary else design.y.columns[1][:, None]
+def logistic(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
+    y = dataset.y.values[:, None]
+    n = np.ones_like(y) if dataset.y.is_yes_no else dataset.y.columns[1][:, None]
     ways = -np.log(n + 1) - special.betaln(y + 1, n - y + 1)
     return log_integral(lambda eta: ways + y * eta - n * np.logaddexp(0, eta), mu, s2)
 
 
-def poisson(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
-    y = design.y.values[:, None]
+def poisson(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
+    y = dataset.y.values[:, None]
     return log_integral(lambda eta: y * eta - np.exp(eta) - special.gammaln(y + 1), mu, s2)
 
 
-def negative_binomial(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
-    y, size = design.y.values[:, None], 1 / values["dispersion"]
+def negative_binomial(
+    dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray
+) -> np.ndarray:
+    y, size = dataset.y.values[:, None], 1 / values["dispersion"]
     ways = special.gammaln(y + size) - special.gammaln(size) - special.gammaln(y + 1)
 
     def log_f(eta: np.ndarray) -> np.ndarray:
@@ -66,15 +68,15 @@ def negative_binomial(design: Design, values: Values, mu: np.ndarray, s2: np.nda
     return log_integral(log_f, mu, s2)
 
 
-def weibull(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
-    time, event, shape = design.y.values, design.y.columns[1], values["shape"]
-    entry = np.exp(design.y.columns[2]) * design.y.time_unit
+def weibull(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
+    time, event, shape = dataset.y.values, dataset.y.columns[1], values["shape"]
+    entry = np.exp(dataset.y.columns[2]) * dataset.y.time_unit
     return _hazards(event, shape * time ** (shape - 1), time**shape - entry**shape, mu, s2)
 
 
-def cox(design: Design, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
+def cox(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
     """The baseline applies at eta = 0, so give an "Intercept" that makes that the average row."""
-    (time, event, entry), knots, unit = design.y.columns, design.y.constants, design.y.time_unit
+    (time, event, entry), knots, unit = dataset.y.columns, dataset.y.knots, dataset.y.time_unit
     baseline = np.array([values[f"baseline[{j}]"] for j in range(1, len(knots))])
 
     def cumulative(t: np.ndarray) -> np.ndarray:

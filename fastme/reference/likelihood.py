@@ -12,9 +12,11 @@ import numpy as np
 from scipy import special
 
 from fastme.data.measurement import Latent
-from fastme.errors.base import Reliability, Replicates
+from fastme.errors.base import design_of
+from fastme.errors.reliability import Reliability
+from fastme.errors.replicates import Replicates
 from fastme.guards import guarded
-from fastme.model.dataset import Design, read_design
+from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.strata import find_strata
 from fastme.reference.families import INTEGRALS, Values
 
@@ -42,12 +44,15 @@ class Likelihood:
         offset: str | None = None,
         exposure_components: int = 1,
     ) -> None:
-        self.design = design = read_design(formula, data, family, errors, offset)
-        strata = find_strata(design)
-        self._strata, self._stratum = strata.labels, strata.codes(design)
+        self.dataset = dataset = read_dataset(formula, data, family, errors, offset)
+        strata = find_strata(dataset)
+        self._strata, self._stratum = strata.labels, strata.codes(dataset)
         count = exposure_components
         self._components = [f" [{c + 1}]" for c in range(count)] if count > 1 else [""]
-        self._regressors = _regressors(design)
+        self._regressors = _regressors(dataset)
+        self._how: dict[str, Any] = {
+            n: design_of(dataset.errors, n) for n in dataset.measurement.names
+        }
 
     def __call__(self, values: Values) -> float:
         return float(self.rows(values).sum())
@@ -55,7 +60,7 @@ class Likelihood:
     @guarded
     def rows(self, values: Values) -> np.ndarray:
         """Each row's log likelihood: a sum over mixture components and true binary levels."""
-        versions = range(2 if self.design.measurement.binary else 1)
+        versions = range(2 if self.dataset.measurement.discrete else 1)
         terms = [
             np.log(values.get(f"weight{component}", 1.0))
             + self._log_record(values, version)
@@ -65,22 +70,22 @@ class Likelihood:
         return special.logsumexp(terms, axis=0)
 
     def _predictor(self, values: Values, name: str, component: str, version: int) -> np.ndarray:
-        mean = np.full(self.design.rows, values[f"{name} ~ Intercept{component}"])
+        mean = np.full(self.dataset.rows, values[f"{name} ~ Intercept{component}"])
         for regressor, column in self._regressors.items():
             mean += values.get(f"{name} ~ {regressor}", 0.0) * column[version]
         return mean
 
     def _log_record(self, values: Values, truth: int) -> np.ndarray | float:
-        binary = self.design.measurement.binary
+        binary = self.dataset.measurement.discrete
         if binary is None:
             return 0.0
         kind = "sensitivity" if truth else "specificity"
-        right = getattr(binary.design, kind)
-        if not isinstance(right, Real) and binary.design.differential:
+        right = getattr(self._how[binary.name], kind)
+        if not isinstance(right, Real) and binary.by_outcome:
             cases, controls = (
                 values[f"{kind}({binary.name} | {g})"] for g in ("cases", "controls")
             )
-            right = np.where(self.design.y.values == 1, cases, controls)
+            right = np.where(self.dataset.y.values == 1, cases, controls)
         elif not isinstance(right, Real):
             right = values[f"{kind}({binary.name})"]
         chance = np.select(
@@ -91,8 +96,8 @@ class Likelihood:
             return np.log(prior * chance * (binary.truth != 1 - truth))
 
     def _log_term(self, values: Values, component: str, version: int) -> np.ndarray:
-        design, n = self.design, self.design.rows
-        measurement, columns = design.measurement, design.columns
+        dataset, n = self.dataset, self.dataset.rows
+        measurement, columns = dataset.measurement, dataset.columns
         latents, q = measurement.latents, len(measurement.classical)
         readings = [(k, r) for k, x in enumerate(latents) for r in range(len(x.readings))]
         m = len(readings)
@@ -117,7 +122,7 @@ class Likelihood:
         loading, shift = np.zeros((n, m + 1, size)), np.zeros((n, m + 1))
         seen = np.zeros((n, m))
         for i, (k, r) in enumerate(readings):
-            how = latents[k].design
+            how = self._how[latents[k].name]
             loading[:, i, [k, len(latents) + i]] = 1
             shift[:, i] = (
                 values[f"shift({how.readings[r]})"]
@@ -127,7 +132,7 @@ class Likelihood:
             seen[:, i] = latents[k].readings[r]
         beta = [values[name] for name in columns.names]
         shift[:, m] = np.dot(beta, columns.base[:, version]) + (
-            0 if design.offset is None else design.offset
+            0 if dataset.offset is None else dataset.offset
         )
         loading[:, m, -1] = 1
         for (j, k), slope in columns.slopes.items():
@@ -138,13 +143,13 @@ class Likelihood:
         joint = loading @ covariance @ loading.transpose(0, 2, 1)
 
         log_seen, mu, s2 = _condition(seen, centre, joint)
-        return log_seen + INTEGRALS[design.family.name](design, values, mu[:, None], s2[:, None])
+        return log_seen + INTEGRALS[dataset.family.name](dataset, values, mu[:, None], s2[:, None])
 
     def _error_covariance(
         self, values: Values, a: tuple[int, int] | None, b: tuple[int, int] | None
     ) -> Any:
         """Of two readings, each a (latent, visit) pair, or None for the outcome."""
-        measurement = self.design.measurement
+        measurement = self.dataset.measurement
         latents = measurement.classical
         known = measurement.covariance(
             *(latents[e[0]].name if e else measurement.noisy_outcome for e in (a, b))
@@ -152,12 +157,14 @@ class Likelihood:
         if a is None or b is None:
             return known
         first, second = latents[a[0]], latents[b[0]]
-        if isinstance(first.design, Replicates) and isinstance(second.design, Replicates):
+        if isinstance(self._how[first.name], Replicates) and isinstance(
+            self._how[second.name], Replicates
+        ):
             return (a[1] == b[1]) * _entry(
                 values, "error_sd", "error_corr", latents, a[0], b[0], ")"
             )
-        if isinstance(first.design, Reliability) and a == b:
-            reliability = first.design.value or values[f"reliability({first.name})"]
+        if isinstance(self._how[first.name], Reliability) and a == b:
+            reliability = self._how[first.name].value or values[f"reliability({first.name})"]
             return (1 - reliability) * np.nanvar(first.readings[0], ddof=1)
         return known
 
@@ -187,9 +194,9 @@ def _condition(
     return log_seen, mu, np.maximum(joint[:, m, m] - np.sum(across * solved[..., 1], axis=1), 0)
 
 
-def _regressors(design: Design) -> dict[str, np.ndarray]:
+def _regressors(dataset: Dataset) -> dict[str, np.ndarray]:
     """Every (version, row) column that an exposure may be regressed on, by name."""
-    columns, latents = design.columns, design.measurement.latents
+    columns, latents = dataset.columns, dataset.measurement.latents
     found = {
         name: base
         for name, base in zip(columns.names, columns.base, strict=True)
@@ -199,8 +206,8 @@ def _regressors(design: Design) -> dict[str, np.ndarray]:
         found[f"{columns.names[j]} per {latents[k].name}"] = slope / latents[k].scale
     for x in latents:
         if x.stand_in is not None:
-            found[getattr(x.design, "proxy", x.name)] = x.stand_in
-    if design.offset is not None:
-        found[str(design.offset_name)] = design.offset
-    found |= design.exposure_columns
+            found[x.proxy or x.name] = x.stand_in
+    if dataset.offset is not None:
+        found[str(dataset.offset_name)] = dataset.offset
+    found |= dataset.exposure_columns
     return {name: np.broadcast_to(column, columns.base.shape[1:]) for name, column in found.items()}

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from fastme.arguments import number
 from fastme.guards import guarded
 from fastme.reliability.line import least_squares
-from fastme.results.report import Report, Table, figures
+from fastme.results.report import Panel, Printable, Report, figures
 from fastme.results.summary import check_level
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class ReliabilityML:
+class ReliabilityML(Printable):
     """What `reliability_ml` returns.
 
     Attributes
@@ -50,12 +50,6 @@ class ReliabilityML:
             admissible=self.admissible,
         )
 
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
-
     def _report(self) -> Report:
         summary = self.summary().drop(columns="admissible")
         rows = [[name, *figures(list(row), row["se"])] for name, row in summary.iterrows()]
@@ -69,7 +63,7 @@ class ReliabilityML:
         return Report(
             "Reliability-ratio regression, by maximum likelihood",
             [("Rows", f"{self.rows_used:,}")],
-            [Table("Parameters", ("estimate", "se", "2.5%", "97.5%"), rows)],
+            [Panel("Parameters", ("estimate", "se", "2.5%", "97.5%"), rows)],
             notes,
         )
 

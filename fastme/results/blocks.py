@@ -6,16 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fastme.families import Logistic
 from fastme.families.predictive import Eta
 from fastme.likelihood.compiled import density_of, slots_at
 from fastme.likelihood.layout import Description, Segment
 from fastme.likelihood.segments import Sorter
 from fastme.model.basis import OFFSET
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
-from fastme.model.rough import as_recorded
 
 CELLS = 2**16  # rows times draws in a block
 
@@ -24,7 +22,7 @@ CELLS = 2**16  # rows times draws in a block
 class Block:
     """Some rows, for each of which eta is a mixture of normals given the measurements."""
 
-    rows: np.ndarray  # positions in the design
+    rows: np.ndarray  # positions in the dataset
     eta: Eta  # (term, row, draw)
     weights: np.ndarray  # of the terms
     log_likelihood: np.ndarray  # (row, draw): of the outcome; 0 if there is none
@@ -79,40 +77,40 @@ class Posterior:
         """New rows, with no outcome."""
         if new.are_true:
             return self._at_true_values(new)
-        if _is_differential(new.design):
-            return self._differential(new.design)
-        return self._conditioned(new.design, new.context)
+        if new.dataset.measurement.depends_on_outcome:
+            return self._by_outcome(new.dataset)
+        return self._conditioned(new.dataset, new.context)
 
     def observed(self, wanted: np.ndarray | None = None) -> Iterator[Block]:
         """The fitted rows, or those that `wanted` marks, with log p(outcome | measurements)."""
-        design = self.model.design
-        if _is_differential(design):
-            return self._differential(design, wanted)
-        context = np.zeros(design.rows) if design.y.context is None else design.y.context
-        return self._conditioned(design, context, wanted)
+        dataset = self.model.dataset
+        if dataset.measurement.depends_on_outcome:
+            return self._by_outcome(dataset, wanted)
+        context = np.zeros(dataset.rows) if dataset.y.context is None else dataset.y.context
+        return self._conditioned(dataset, context, wanted)
 
     def _at_true_values(self, new: NewRows) -> Iterator[Block]:
         """The coefficients times the columns: neither errors nor the exposure come into it."""
-        model, design, fitted = self.model, new.design, self.model.design
-        inner = [(x.readings[0] - x.origin) / x.scale for x in design.measurement.latents]
-        columns = as_recorded(design, design.columns.at(inner))
-        offset = np.zeros(design.rows) if design.offset is None else design.offset
-        if design.family.has_baseline:
+        model, dataset, fitted = self.model, new.dataset, self.model.dataset
+        inner = [x.inner(x.readings[0]) for x in dataset.measurement.latents]
+        columns = dataset.measurement.as_recorded(dataset.columns.at(inner))
+        offset = np.zeros(dataset.rows) if dataset.offset is None else dataset.offset
+        if dataset.family.has_baseline:
             columns = columns - model.column_means[:, None]
             offset = offset - (0 if fitted.offset is None else fitted.offset.mean())
-            if design.columns.intercept is not None:
-                columns = np.delete(columns, design.columns.intercept, axis=0)
-        beta = slots_at(model.report, self.points, model.report.dimension, len(model.names))
-        origin = fitted.y.centre + design.family.intercept_shift(self.own, fitted.y)
-        for rows in self.split([np.arange(design.rows)]):
+            if dataset.columns.intercept is not None:
+                columns = np.delete(columns, dataset.columns.intercept, axis=0)
+        beta = model.values_at(self.points)
+        origin = fitted.y.centre + dataset.family.intercept_shift(self.own, fitted.y)
+        for rows in self.split([np.arange(dataset.rows)]):
             eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
             yield self._exact(rows, (eta - origin) / fitted.y.scale, new.context[rows])
 
     def _conditioned(
-        self, design: Design, context: np.ndarray, wanted: np.ndarray | None = None
+        self, dataset: Dataset, context: np.ndarray, wanted: np.ndarray | None = None
     ) -> Iterator[Block]:
-        sorter, outcome = self.model.sorter(design), design.outcome
-        unspanned = None if outcome else self._unspanned_offset(sorter)
+        sorter, outcome = self.model.sorter(dataset), dataset.outcome
+        unspanned = None if outcome else self._unspanned_offset(dataset.offset, sorter)
         for rows in self.split(_among(sorter.groups(), wanted)):
             found = self.describe(sorter.row_by_row(rows))
             mu = found.mu if unspanned is None else found.mu + unspanned[rows, None]
@@ -122,31 +120,30 @@ class Posterior:
                 joint = normalised(found.log_weight + found.log_likelihood)[1]
                 log_likelihood = joint - log_measured
             if outcome:
-                log_likelihood += np.broadcast_to(outcome.constant, design.rows)[rows, None]
+                log_likelihood += np.broadcast_to(outcome.log_normaliser, dataset.rows)[rows, None]
             eta = Eta(mu, found.s2, self.own, context[rows, None])
             yield Block(rows, eta, weights, log_likelihood)
 
-    def _unspanned_offset(self, sorter: Sorter) -> np.ndarray | None:
+    def _unspanned_offset(self, offset: np.ndarray | None, sorter: Sorter) -> np.ndarray | None:
         """An offset that was constant, or followed the covariates, in the fit need not be now."""
-        basis, offset = self.model.basis, sorter.design.offset
+        basis = self.model.basis
         if offset is None or OFFSET in basis.keys:
             return None
         spanned = sum(w * z[0] for w, z in zip(basis.weights[OFFSET], sorter.z, strict=True))
-        return (offset - spanned) / self.model.design.y.scale
+        return (offset - spanned) / self.model.dataset.y.scale
 
-    def _differential(self, design: Design, wanted: np.ndarray | None = None) -> Iterator[Block]:
+    def _by_outcome(self, dataset: Dataset, wanted: np.ndarray | None = None) -> Iterator[Block]:
         """The record's rates depend on the outcome, so weigh the row with each value of it."""
-        fitted, sorters = self.model.design.y, []
+        fitted, sorters = self.model.dataset.y, []
         for value in (0.0, 1.0):
-            y = np.full(design.rows, value)
-            outcome = replace(fitted, values=y, columns=Logistic.signs(y))
-            sorters.append(self.model.sorter(replace(design, outcome=outcome)))
+            outcome = dataset.family.with_values(fitted, np.full(dataset.rows, value))
+            sorters.append(self.model.sorter(replace(dataset, outcome=outcome)))
         for rows in self.split(_among(sorters[0].groups(), wanted)):
             both = (self.describe(sorter.row_by_row(rows)) for sorter in sorters)
             no, yes = (normalised(found.log_weight + found.log_likelihood)[1] for found in both)
             block = self._exact(rows, yes - no, np.ones(len(rows)))
-            if design.outcome:
-                seen = np.where(design.y.values[rows, None] == 1, yes, no)
+            if dataset.outcome:
+                seen = np.where(dataset.y.values[rows, None] == 1, yes, no)
                 block = replace(block, log_likelihood=seen - normalised(np.stack([no, yes]))[1])
             yield block
 
@@ -163,11 +160,6 @@ def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     weights = np.exp(log_weights - peak)
     total = weights.sum(axis=0)
     return weights / total, peak + np.log(total)
-
-
-def _is_differential(design: Design) -> bool:
-    binary = design.measurement.binary
-    return binary is not None and binary.design.differential
 
 
 def _among(groups: list[np.ndarray], wanted: np.ndarray | None) -> list[np.ndarray]:

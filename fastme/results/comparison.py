@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError
-from fastme.families import Survival
+from fastme.families.links import TIMES
 from fastme.guards import guarded
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.results.loo import HIGH_K, error_of_sum
-from fastme.results.regression import RegressionFit
+from fastme.results.regression import RegressionFit, view_of
 
 
 @guarded
@@ -41,8 +41,8 @@ def compare(*fits: Any, **named: RegressionFit) -> pd.DataFrame:
     """
     models = _named(fits, named)
     (first_name, first), *others = models.items()
-    orders = [np.arange(first._model.design.rows)] + [
-        _matching_rows(first._model.design, fit._model.design, f"{first_name!r} and {name!r}")
+    orders = [np.arange(_dataset(first).rows)] + [
+        _matching_rows(_dataset(first), _dataset(fit), f"{first_name!r} and {name!r}")
         for name, fit in others
     ]
     results = [fit.loo() for fit in models.values()]
@@ -64,30 +64,33 @@ def compare(*fits: Any, **named: RegressionFit) -> pd.DataFrame:
     return table.sort_values("elpd", ascending=False, kind="stable")
 
 
+def _dataset(fit: object) -> Dataset:
+    if (view := view_of(fit)) is None:
+        raise InputError(f"compare takes what fastme.fit returns, not a {type(fit).__name__}.")
+    return view.dataset
+
+
 def _named(fits: Any, named: Mapping[str, RegressionFit]) -> dict[Any, RegressionFit]:
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         fits, named = (), {**fits[0], **named}
     elif len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = fits[0]
-    for fit in (*fits, *named.values()):
-        if not isinstance(fit, RegressionFit):
-            raise InputError(f"compare takes what fastme.fit returns, not a {type(fit).__name__}.")
+    formulas = [_dataset(fit).formula.text for fit in fits]
     if len(fits) + len(named) < 2:
         raise InputError("compare needs two or more fits. For one, use fit.loo().")
-    formulas = [fit._model.design.formula.text for fit in fits]
     taken = [*formulas, *named]
     names = [f if taken.count(f) == 1 else f"{f} ({i})" for i, f in enumerate(formulas, 1)]
     return {**dict(zip(names, fits, strict=True)), **named}
 
 
-def _matching_rows(first: Design, second: Design, pair: str) -> np.ndarray:
+def _matching_rows(first: Dataset, second: Dataset, pair: str) -> np.ndarray:
     """Where each of the first's rows is in the second, which must have the same outcomes."""
     if first.rows != second.rows:
         raise InputError(
             f"{pair} were fitted to {first.rows:,} and {second.rows:,} rows. Drop the rows that "
             "either leaves out, and fit both again."
         )
-    if first.family.is_discrete != second.family.is_discrete:
+    if first.family.support.is_discrete != second.family.support.is_discrete:
         raise InputError(
             f"{pair} are {first.family.name} and {second.family.name} fits. One gives an outcome a "
             "probability and the other a density, so their scores can't be compared. Check each "
@@ -108,7 +111,7 @@ def _matching_rows(first: Design, second: Design, pair: str) -> np.ndarray:
     )
 
 
-def _outcomes(design: Design) -> np.ndarray:
-    y, none = design.y, np.zeros(design.rows)
-    entry = y.context if isinstance(design.family, Survival) else None
+def _outcomes(dataset: Dataset) -> np.ndarray:
+    y, none = dataset.y, np.zeros(dataset.rows)
+    entry = y.context if dataset.family.support is TIMES else None
     return np.stack([none if part is None else part for part in (y.values, y.censoring, entry)])

@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from fastme._core.density import Density
-from fastme.families import NegativeBinomial, Poisson
 from fastme.likelihood.compiled import density_of
 from fastme.likelihood.layout import Layout
 from fastme.model.model import Model
@@ -26,9 +25,9 @@ CANDIDATES = 7
 
 def overdispersion(model: Model, points: np.ndarray) -> list[str]:
     """A warning, if one is due. `points` is (coordinate, chain, draw)."""
-    if not isinstance(model.design.family, Poisson):
+    if (wider := model.dataset.family.overdispersed) is None:
         return []
-    y, layout = model.design.y.values, model.layout
+    y, layout = model.dataset.y.values, model.layout
     typical = y @ (y - 1) / y.sum()  # the mean count, weighted as the information is
     if not typical:
         return []
@@ -45,19 +44,19 @@ def overdispersion(model: Model, points: np.ndarray) -> list[str]:
         point = find_mode(density, point, tolerance=0.1).centre
         return float(density.evaluate(point[:, None])[0])
 
-    steps = _climb(layout, estimated, SLIGHT / typical)
+    steps = _climb(layout, wider.name, estimated, SLIGHT / typical)
     start = next((dispersion for dispersion, gain in steps if gain > PROMISING), None)
     if start is None:
         return []
-    dispersion, gain = [(0.0, 0.0), *_climb(layout, refitted, start)][-1]
+    dispersion, gain = [(0.0, 0.0), *_climb(layout, wider.name, refitted, start)][-1]
     if gain < CONVINCING:
         return []
-    errors = " and the measurement error" * bool(model.design.errors)
+    errors = " and the measurement error" * bool(model.dataset.errors)
     return [
-        f"{model.design.y.name!r} is overdispersed: it varies more than Poisson noise{errors} can "
+        f"{model.dataset.y.name!r} is overdispersed: it varies more than Poisson noise{errors} can "
         f"explain (a dispersion near {dispersion:.2g} raises the log likelihood by {gain:,.0f}). "
         f"These intervals are too narrow{', and noisy slopes may be too steep' * bool(errors)}. "
-        "Use family=fastme.NegativeBinomial()."
+        f"Use family=fastme.{wider.__name__}()."
     ]
 
 
@@ -69,20 +68,20 @@ def _typical_point(density: Density, points: np.ndarray) -> np.ndarray:
 
 
 def _climb(
-    layout: Layout, height: Callable[[Density], float], least: float
+    layout: Layout, kernel: str, height: Callable[[Density], float], least: float
 ) -> Iterator[tuple[float, float]]:
     """Rising dispersions with their gains over none, for as long as the gain rises too."""
     base, best = height(density_of(layout)), 0.0
     for dispersion in least * STEP ** np.arange(MOST_STEPS):
-        gain = height(density_of(_with_dispersion(layout, dispersion))) - base
+        gain = height(density_of(_with_dispersion(layout, kernel, dispersion))) - base
         if not gain > best:
             return
         best = gain
         yield dispersion, gain
 
 
-def _with_dispersion(layout: Layout, dispersion: float) -> Layout:
-    """The same model with the negative binomial's kernel, which reads one more constant."""
+def _with_dispersion(layout: Layout, kernel: str, dispersion: float) -> Layout:
+    """The same model with an overdispersed kernel, which reads one more constant."""
     constants = layout.program.constants
     return replace(
         layout,
@@ -90,7 +89,7 @@ def _with_dispersion(layout: Layout, dispersion: float) -> Layout:
         own=len(constants),
         own_count=1,
         segments=[
-            replace(segment, family=NegativeBinomial.name) if segment.family else segment
+            replace(segment, family=kernel) if segment.family else segment
             for segment in layout.segments
         ],
     )

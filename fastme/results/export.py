@@ -8,8 +8,8 @@ import numpy as np
 
 import fastme
 from fastme.exceptions import InputError, warn
-from fastme.model.model import Model
 from fastme.results.blocks import Posterior
+from fastme.results.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,33 +45,30 @@ def posterior_group(draws: Mapping[str, np.ndarray]) -> Any:
     return xarray.Dataset(variables, {"chain": np.arange(chains), "draw": np.arange(length)})
 
 
-def outcome_groups(
-    model: Model, points: np.ndarray, every: int, log_likelihood: bool | None
-) -> dict[str, Any]:
-    """`points` is (coordinate, chain, draw), with one in `every` of each chain's draws."""
+def outcome_groups(view: View, log_likelihood: bool | None) -> dict[str, Any]:
     import xarray
 
     if log_likelihood not in (None, True, False):
         raise InputError(f"log_likelihood must be True, False or None, not {log_likelihood!r}.")
-    design, (_, chains, length) = model.design, points.shape
-    name, rows = _allowed(design.y.name, {}), {"row": _coordinate(design.labels)}
-    groups = {"observed_data": xarray.Dataset({name: ("row", design.y.values.copy())}, rows)}
+    dataset, (_, chains, length) = view.dataset, view.points.shape
+    name, rows = _allowed(dataset.y.name, {}), {"row": _coordinate(dataset.labels)}
+    groups = {"observed_data": xarray.Dataset({name: ("row", dataset.y.values.copy())}, rows)}
 
-    step = 1 if log_likelihood else -(-chains * length * design.rows // MOST_CELLS)
+    step = 1 if log_likelihood else -(-chains * length * dataset.rows // MOST_CELLS)
     if log_likelihood is None and step > 1 and chains * length / step < FEWEST_DRAWS:
         warn(
-            f"The log likelihood of {design.rows:,} rows would take "
-            f"{8 * chains * length * design.rows / 1e9:.1f} GB, so it is left out. Use fit.loo(), "
+            f"The log likelihood of {dataset.rows:,} rows would take "
+            f"{8 * chains * length * dataset.rows / 1e9:.1f} GB, so it is left out. Use fit.loo(), "
             "which needs no such memory, or pass log_likelihood=True or False."
         )
     elif log_likelihood is None or log_likelihood:
-        kept = np.ascontiguousarray(points[..., ::step])
-        values = np.empty((design.rows, kept[0].size))
-        for block in Posterior(model, kept.reshape(len(kept), -1)).observed():
+        kept = np.ascontiguousarray(view.points[..., ::step])
+        values = np.empty((dataset.rows, kept[0].size))
+        for block in Posterior(view.model, kept.reshape(len(kept), -1)).observed():
             values[block.rows] = block.log_likelihood
         groups["log_likelihood"] = xarray.Dataset(
-            {name: (DIMENSIONS, np.moveaxis(values.reshape(design.rows, chains, -1), 0, -1))},
-            {"chain": np.arange(chains), "draw": np.arange(0, length, step) * every, **rows},
+            {name: (DIMENSIONS, np.moveaxis(values.reshape(dataset.rows, chains, -1), 0, -1))},
+            {"chain": np.arange(chains), "draw": np.arange(0, length, step) * view.every, **rows},
         )
     return groups
 

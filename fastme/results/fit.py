@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastme.guards import guarded
-from fastme.results.report import Report, Table, figures
+from fastme.results.report import Panel, Printable, Report, figures
 from fastme.results.summary import check_level, interval, summarise
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ SAMPLER_NAMES = {
 COLUMNS = ("mean", "sd", "2.5%", "97.5%")
 
 
-class Fit:
+class Fit(Printable):
     """Draws from a posterior.
 
     Attributes
@@ -67,12 +67,6 @@ class Fit:
         export.check_installed()
         return export.container({"posterior": export.posterior_group(self.draws)})
 
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
-
     @guarded
     def _report(self) -> Report:
         chains, draws = next(iter(self.draws.values())).shape
@@ -89,8 +83,8 @@ class Fit:
             notes=[*self._heading.notes, *warnings],
         )
 
-    def _tables(self) -> list[Table]:
-        return [Table("Parameters", COLUMNS, [self._row(name) for name in self.draws])]
+    def _tables(self) -> list[Panel]:
+        return [Panel("Parameters", COLUMNS, [self._row(name) for name in self.draws])]
 
     def _row(self, name: str, beside: Sequence[float] = ()) -> list[str]:
         draws = self.draws[name]

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError, warn
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.results import psis
 from fastme.results.blocks import Block, Posterior
-from fastme.results.report import Report, Table, figures
+from fastme.results.report import Panel, Printable, Report, figures
 
 DOUBTFUL_K = 0.5  # such rows are done again, with every draw
 HIGH_K = 0.7
@@ -24,7 +24,7 @@ MOST_NAMED = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Loo:
+class Loo(Printable):
     """How well a model predicts each outcome from that row's measurements and the other rows.
 
     Attributes
@@ -47,12 +47,6 @@ class Loo:
     outliers: pd.DataFrame
     formula: str
 
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
-
     def _report(self) -> Report:
         elpd, se = figures([self.elpd, self.se], self.se)
         named = [
@@ -67,25 +61,25 @@ class Loo:
             ("Pareto k", f"at most {self.pointwise['pareto_k'].max():.2f}"),
             ("Outliers", f"{count:,}{rest}. Check them, and the family." if count else "None."),
         ]
-        tables = [Table("Row", list(self.outliers.columns), named)] if named else []
+        tables = [Panel("Row", list(self.outliers.columns), named)] if named else []
         notes = [f"Warning: {message}" for message in _doubts(self.pointwise)]
         return Report(f"Leave-one-out: {self.formula}", facts, tables, notes)
 
 
 def cross_validate(posterior: Posterior, draws: int) -> Loo:
-    design, first = posterior.model.design, posterior.thinned(draws)
+    dataset, first = posterior.model.dataset, posterior.thinned(draws)
     if first.size < psis.FEWEST_DRAWS:
         raise InputError(
             f"Leave-one-out needs at least {psis.FEWEST_DRAWS} draws, and has {first.size}. Raise "
             "draws, here or in the fit."
         )
-    threshold = FALSE_ALARMS / (2 * design.rows)
-    found = np.empty((5, design.rows))
+    threshold = FALSE_ALARMS / (2 * dataset.rows)
+    found = np.empty((5, dataset.rows))
     left_out, left_in, k, chance, is_high = found
 
     def assess(block: Block) -> None:
         found[:3, block.rows] = psis.leave_one_out(block.log_likelihood)
-        found[3:, block.rows] = _tails(design, block, left_out[block.rows], threshold)
+        found[3:, block.rows] = _tails(dataset, block, left_out[block.rows], threshold)
 
     for block in first.observed():
         assess(block)
@@ -94,22 +88,22 @@ def cross_validate(posterior: Posterior, draws: int) -> Loo:
             assess(block)
 
     pointwise = pd.DataFrame(
-        {"elpd": left_out, "p_loo": left_in - left_out, "pareto_k": k}, design.labels
+        {"elpd": left_out, "p_loo": left_in - left_out, "pareto_k": k}, dataset.labels
     )
     bad = np.flatnonzero(chance < threshold)
     bad = bad[np.lexsort([left_out[bad], chance[bad]])]
     outliers = pd.DataFrame(
         {
-            "outcome": design.y.values[bad],
+            "outcome": dataset.y.values[bad],
             "side": np.where(is_high[bad], "high", "low"),
             "probability": chance[bad],
         },
-        design.labels[bad],
+        dataset.labels[bad],
     )
     for message in _doubts(pointwise):
         warn(message)
     p_loo = float(pointwise["p_loo"].sum())
-    formula = design.formula.text
+    formula = dataset.formula.text
     return Loo(float(left_out.sum()), error_of_sum(left_out), p_loo, pointwise, outliers, formula)
 
 
@@ -117,23 +111,23 @@ def error_of_sum(values: np.ndarray) -> float:
     return math.sqrt(len(values) * values.var(ddof=len(values) > 1))
 
 
-def _tails(design: Design, block: Block, left_out: np.ndarray, threshold: float) -> np.ndarray:
+def _tails(dataset: Dataset, block: Block, left_out: np.ndarray, threshold: float) -> np.ndarray:
     """The leave-one-out chance of an outcome as far out as each row's, and whether it is high.
 
     That chance is the row's predictive density times the posterior mean of tail / density, a ratio
     that varies so little that a few draws fix it.
     """
-    family, outcome = design.family, design.y
+    family, outcome = dataset.family, dataset.y
     found = np.ones((2, len(block.rows)))
     suspects = np.arange(len(block.rows))
-    if family.is_discrete:  # a tail is at least as likely as its first value
+    if family.support.is_discrete:  # a tail is at least as likely as its first value
         suspects = suspects[left_out < math.log(threshold)]
     if not len(suspects):
         return found
     few = block.take(suspects, slice(None, None, -(-block.weights.shape[-1] // TAIL_DRAWS)))
     y = outcome.values[few.rows, None]
     below = before = few.mix(family.cdf(y, few.eta, outcome))
-    if family.is_discrete:
+    if family.support.is_discrete:
         before = (y > 0) * few.mix(family.cdf(np.maximum(y - 1, 0), few.eta, outcome))
     above = 1 - before
     if outcome.censoring is not None:  # a limit can only surprise on one side

@@ -10,9 +10,9 @@ import pandas as pd
 from fastme.arguments import real_array
 from fastme.data.units import convert, unit_of
 from fastme.exceptions import InputError
-from fastme.families import Survival
+from fastme.families.links import TIMES
 from fastme.families.predictive import CommonNoise, Noise
-from fastme.model.dataset import Design
+from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
 from fastme.results.blocks import CELLS, Block, Posterior
@@ -31,31 +31,29 @@ def predict(posterior: Posterior, new: NewRows, level: float) -> pd.DataFrame:
     wanted = min(max(round(2 * IN_EACH_TAIL / (1 - level)), FEWEST_OUTCOMES), MOST_OUTCOMES)
     repeats = math.ceil(wanted / posterior.size)
     beyond = int(repeats * posterior.size * (1 - level) / 2)
-    table = np.empty((new.design.rows, 6))
+    table = np.empty((new.dataset.rows, 6))
     for block in posterior.predicted(new):
-        means = block.mix(model.design.family.mean(block.eta, model.design.y))
+        means = block.mix(model.dataset.family.mean(block.eta, model.dataset.y))
         table[block.rows, :4] = _summary(means, level)
         for part in block.parts(max(2 * CELLS // wanted, 1)):
             outcomes = np.sort(_draw(model, part, repeats, CommonNoise()))
             table[part.rows, 4:] = outcomes[:, [beyond, -1 - beyond]]
     columns = [*OF_THE_MEAN, "outcome_lower", "outcome_upper"]
-    return pd.DataFrame(table, new.design.labels, columns)
+    return pd.DataFrame(table, new.dataset.labels, columns)
 
 
-def survival_family(model: Model) -> Survival:
-    family = model.design.family
-    if not isinstance(family, Survival):
+def check_survival(dataset: Dataset) -> None:
+    if (family := dataset.family).support is not TIMES:
         raise InputError(
             f"Survival curves need a Weibull or Cox fit, and this is a {family.name} one. Use "
             "predict."
         )
-    return family
 
 
 def survival(posterior: Posterior, new: NewRows, times: Any, level: float) -> pd.DataFrame:
     check_level(level)
-    family, outcome = survival_family(posterior.model), posterior.model.design.y
-    times, labels = _read_times(times, posterior.model.design), new.design.labels.to_flat_index()
+    family, outcome = posterior.model.dataset.family, posterior.model.dataset.y
+    times, labels = _read_times(times, posterior.model.dataset), new.dataset.labels.to_flat_index()
     _check_size(4 * len(times) * len(labels), f"{len(times):,} times", len(labels))
     table = np.empty((len(labels), len(times), 4))
     for block in posterior.predicted(new):
@@ -68,9 +66,9 @@ def survival(posterior: Posterior, new: NewRows, times: Any, level: float) -> pd
 
 def simulate(posterior: Posterior, new: NewRows, count: int, seed: Seed) -> np.ndarray:
     """(count, row) outcomes. If the posterior has fewer draws, they are used again."""
-    _check_size(count * new.design.rows, f"{count:,} draws", new.design.rows)
+    _check_size(count * new.dataset.rows, f"{count:,} draws", new.dataset.rows)
     noise, repeats = Noise(generators(seed, 1)[0]), math.ceil(count / posterior.size)
-    outcomes = np.empty((new.design.rows, count))
+    outcomes = np.empty((new.dataset.rows, count))
     for block in posterior.predicted(new):
         outcomes[block.rows] = _draw(posterior.model, block, repeats, noise)[:, :count]
     return outcomes.T
@@ -87,14 +85,14 @@ def _draw(model: Model, block: Block, repeats: int, noise: Noise) -> np.ndarray:
             mu = np.where(is_later, np.tile(eta.mu[term], repeats), mu)
             s2 = np.where(is_later, np.tile(eta.s2[term], repeats), s2)
     eta = replace(eta, mu=mu, s2=s2, own=own)
-    return np.asarray(model.design.family.draw(eta, model.design.y, noise), dtype=float)
+    return np.asarray(model.dataset.family.draw(eta, model.dataset.y, noise), dtype=float)
 
 
 def _summary(values: np.ndarray, level: float) -> np.ndarray:
     return np.column_stack([values.mean(axis=1), values.std(axis=1), *intervals(values, level)])
 
 
-def _read_times(given: Any, fitted: Design) -> np.ndarray:
+def _read_times(given: Any, fitted: Dataset) -> np.ndarray:
     wanted = "times must be a number, 0 or more, or a list of them, in the outcome's unit"
     times = np.atleast_1d(real_array(f"{wanted}. It", given))
     if times.ndim != 1 or not len(times):

@@ -1,7 +1,6 @@
 """What `fit` returns."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -11,16 +10,14 @@ import pandas as pd
 from fastme.arguments import whole_number
 from fastme.guards import guarded
 from fastme.model import words
-from fastme.model.model import Model
 from fastme.model.new_rows import read_new_rows
 from fastme.results import export, prediction
-from fastme.results.blocks import Posterior
 from fastme.results.fit import COLUMNS, Fit
 from fastme.results.loo import Loo, cross_validate
-from fastme.results.naive import naive_estimates
-from fastme.results.report import Report, Table, figures
+from fastme.results.report import Panel, Report, figures
 from fastme.results.summary import check_level, interval, summarise
 from fastme.results.true_values import true_values
+from fastme.results.view import View
 from fastme.sampling.settings import Seed
 
 MOST_SHOWN = 12
@@ -29,22 +26,12 @@ MOST_SHOWN = 12
 class RegressionFit(Fit):
     """A fitted regression. Its summary has the naive estimate beside each outcome parameter."""
 
-    def __init__(
-        self,
-        draws: dict[str, np.ndarray],
-        info: dict[str, Any],
-        model: Model,
-        points: np.ndarray,
-        given_priors: Mapping[str, Any],
-        every: int = 1,
-    ) -> None:
-        design = model.design
-        heading = Report(f"{design.family.title}: {design.formula.text}", words.facts(model))
-        super().__init__(draws, model.priors, info, heading)
-        self._model = model
-        self._points = points  # (coordinate, chain, draw), with one in `every` of the draws
-        self._every = every
-        self._given_priors = dict(given_priors)
+    def __init__(self, view: View, info: dict[str, Any]) -> None:
+        title = f"{view.dataset.family.title}: {view.dataset.formula.text}"
+        super().__init__(
+            view.draws, view.model.priors, info, Report(title, words.facts(view.model))
+        )
+        self._view = view
 
     @guarded
     def summary(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
@@ -70,9 +57,11 @@ class RegressionFit(Fit):
         True
         """
         check_level(level)
-        names = self._model.coefficients if exp else list(self.draws)
+        names = self._view.model.coefficients if exp else list(self.draws)
         table = summarise({name: self.draws[name] for name in names}, level, exp)
-        naive, sd = np.reshape([self._naive.get(name, (np.nan,) * 2) for name in names], (-1, 2)).T
+        naive, sd = np.reshape(
+            [self._view.naive.get(name, (np.nan,) * 2) for name in names], (-1, 2)
+        ).T
         if not exp:
             return table.assign(naive=naive, naive_sd=sd)
         with np.errstate(over="ignore"):
@@ -123,8 +112,8 @@ class RegressionFit(Fit):
         >>> [round(fit.predict({"x": 2}, given=g).loc[0, "mean"]) for g in ("true", "measured")]
         [4, 2]
         """
-        rows = read_new_rows(self._model.design, new, given, errors)
-        return prediction.predict(self._posterior(draws), rows, level)
+        rows = read_new_rows(self._view.dataset, new, given, errors)
+        return prediction.predict(self._view.posterior(draws), rows, level)
 
     @guarded
     def survival(
@@ -153,9 +142,9 @@ class RegressionFit(Fit):
         >>> fit.survival({"id": 1}, [0, np.log(2)])["mean"].round(1).tolist()
         [1.0, 0.5]
         """
-        prediction.survival_family(self._model)
-        rows = read_new_rows(self._model.design, new, given, errors)
-        return prediction.survival(self._posterior(draws), rows, times, level)
+        prediction.check_survival(self._view.dataset)
+        rows = read_new_rows(self._view.dataset, new, given, errors)
+        return prediction.survival(self._view.posterior(draws), rows, times, level)
 
     @guarded
     def posterior_predictive(
@@ -178,9 +167,9 @@ class RegressionFit(Fit):
         >>> fit.posterior_predictive(draws=20, seed=1).shape
         (20, 300)
         """
-        rows = read_new_rows(self._model.design, new, given, errors)
+        rows = read_new_rows(self._view.dataset, new, given, errors)
         count = whole_number("draws", draws, 1)
-        return prediction.simulate(self._posterior(count), rows, count, seed)
+        return prediction.simulate(self._view.posterior(count), rows, count, seed)
 
     @guarded
     def true_values(self, *, draws: int = 500) -> pd.DataFrame:
@@ -197,7 +186,7 @@ class RegressionFit(Fit):
         >>> list(fit.true_values().columns)
         ['x_mean', 'x_sd']
         """
-        return true_values(self._posterior(draws))
+        return true_values(self._view.posterior(draws))
 
     @guarded
     def loo(self, *, draws: int = 2000) -> Loo:
@@ -215,7 +204,7 @@ class RegressionFit(Fit):
         >>> fit.loo().outliers.index.tolist()
         [7]
         """
-        return cross_validate(self._posterior(), whole_number("draws", draws, 1))
+        return cross_validate(self._view.posterior(), whole_number("draws", draws, 1))
 
     @guarded
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
@@ -233,42 +222,34 @@ class RegressionFit(Fit):
         (4, 2000, 300)
         """
         export.check_installed()
-        groups = export.outcome_groups(self._model, self._points, self._every, log_likelihood)
+        groups = export.outcome_groups(self._view, log_likelihood)
         return export.container({"posterior": export.posterior_group(self.draws), **groups})
 
-    def _posterior(self, draws: int | None = None) -> Posterior:
-        whole = Posterior(self._model, self._points.reshape(len(self._points), -1))
-        return whole if draws is None else whole.thinned(whole_number("draws", draws, 1))
-
-    @cached_property
-    def _naive(self) -> dict[str, tuple[float, float]]:
-        return naive_estimates(self._model, self._given_priors)
-
-    def _tables(self) -> list[Table]:
-        model = self._model
+    def _tables(self) -> list[Panel]:
+        model = self._view.model
         outcome = [*model.coefficients, *model.family_parameters]
         reliabilities = {
             name: x.name
-            for x in model.design.measurement.classical
+            for x in model.dataset.measurement.classical
             if (name := f"reliability({x.name})") in self.draws
         }
         rest = [name for name in self.draws if name not in outcome and name not in reliabilities]
-        naive = self._naive if model.design.errors else {}
+        naive = self._view.contrast
         missing = (np.nan, np.nan) if naive else ()
         more = f" ({MOST_SHOWN} of {len(rest)}: see summary)" * (len(rest) > MOST_SHOWN)
         tables = [
-            Table(
+            Panel(
                 "Coefficients",
                 [*COLUMNS, *(("naive", "naive sd") if naive else ())],
                 [self._row(name, naive.get(name, missing)) for name in outcome],
             ),
             self._ratios(),
-            Table(
+            Panel(
                 "Reliability of one reading",
                 COLUMNS,
                 [[variable, *self._row(name)[1:]] for name, variable in reliabilities.items()],
             ),
-            Table(
+            Panel(
                 "True covariates and errors" + more,
                 COLUMNS,
                 [self._row(name) for name in rest[:MOST_SHOWN]],
@@ -276,13 +257,13 @@ class RegressionFit(Fit):
         ]
         return [table for table in tables if table.rows]
 
-    def _ratios(self) -> Table:
+    def _ratios(self) -> Panel:
         """Medians, as the mean of a ratio would change with the direction of the comparison."""
-        design, rows = self._model.design, []
-        naive = self._naive if design.errors else {}
-        intercept = design.columns.intercept
-        for name in self._model.coefficients if design.family.ratio else ():
-            if intercept is None or name != design.columns.names[intercept]:
+        dataset, rows = self._view.dataset, []
+        naive = self._view.contrast
+        intercept = dataset.columns.intercept
+        for name in self._view.model.coefficients if dataset.family.link.ratio else ():
+            if intercept is None or name != dataset.columns.names[intercept]:
                 draws = self.draws[name]
                 logs = [interval(draws, 0)[0], *interval(draws, 0.95)]
                 logs += _wald(*naive.get(name, (np.nan, np.nan)), 0.95) if naive else ()
@@ -290,7 +271,12 @@ class RegressionFit(Fit):
                     ratios = np.exp(logs).tolist()
                 rows.append([name, *_ratio_figures(ratios, float(draws.std()))])
         columns = ["median", "2.5%", "97.5%", *(("naive", "2.5%", "97.5%") if naive else ())]
-        return Table(f"{design.family.ratio}s".capitalize(), columns, rows)
+        return Panel(f"{dataset.family.link.ratio}s".capitalize(), columns, rows)
+
+
+def view_of(fit: object) -> View | None:
+    """None for a fit from elsewhere than `fastme.fit`."""
+    return fit._view if isinstance(fit, RegressionFit) else None
 
 
 def _wald(estimate: Any, sd: Any, level: float) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -10,7 +11,7 @@ WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class Panel:
     """Each row starts with its name; `columns` heads the cells that follow."""
 
     title: str
@@ -24,7 +25,7 @@ class Report:
 
     title: str
     facts: Sequence[tuple[str, str]] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[Panel] = ()
     notes: Sequence[str] = ()
 
     def text(self) -> str:
@@ -45,6 +46,19 @@ class Report:
         # The classes keep notebooks from reading a $ in a column's name as mathematics.
         classes = "tex2jax_ignore mathjax_ignore"
         return f'<div class="{classes}">{title}<table>{facts}</table>{tables}{notes}</div>'
+
+
+class Printable(ABC):
+    """Shows its `_report` as text, or in a notebook as HTML."""
+
+    @abstractmethod
+    def _report(self) -> Report: ...
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
 
 
 def figures(values: Sequence[float], spread: float) -> list[str]:
@@ -70,7 +84,7 @@ def _wrap(sentence: str, lead: str = "") -> str:
     )
 
 
-def _text_table(table: Table) -> str:
+def _text_table(table: Panel) -> str:
     rows = [[table.title, *table.columns], *([f"  {name}", *cells] for name, *cells in table.rows)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
@@ -79,7 +93,7 @@ def _text_table(table: Table) -> str:
     )
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: Panel) -> str:
     def row(name: str, cells: Sequence[str], tag: str) -> str:
         rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
         return f'<tr><th style="{_LEFT}">{escape(name)}</th>{rest}</tr>'

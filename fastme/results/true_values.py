@@ -10,16 +10,16 @@ ROUNDING = 1e-13  # an inner variance below this belongs to a value that was mea
 
 
 def true_values(posterior: Posterior) -> pd.DataFrame:
-    design = posterior.model.design
-    latents, binary = design.measurement.latents, design.measurement.binary
-    if not (latents or binary):
+    dataset = posterior.model.dataset
+    latents, discrete = dataset.measurement.latents, dataset.measurement.discrete
+    if not (latents or discrete):
         raise InputError(
             "Every covariate of this fit is exact, so the data hold the true values. Declare the "
             "noisy ones in errors=."
         )
-    means, variances = np.empty((2, len(latents), design.rows))
-    positive = np.empty(design.rows)
-    sorter = posterior.model.sorter(design)
+    means, variances = np.empty((2, len(latents), dataset.rows))
+    positive = np.empty(dataset.rows)
+    sorter = posterior.model.sorter(dataset)
     for rows in posterior.split(sorter.groups()):
         segment = sorter.row_by_row(rows)
         found = posterior.describe(segment, moments=bool(latents))
@@ -35,6 +35,6 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
     for x, mean, variance in zip(latents, means, variances, strict=True):
         columns[f"{x.name}_mean"] = x.origin + x.scale * mean
         columns[f"{x.name}_sd"] = x.scale * np.sqrt(np.where(variance > ROUNDING, variance, 0))
-    if binary:
-        columns[f"{binary.name}_probability"] = positive
-    return pd.DataFrame(columns, design.labels)
+    if discrete:
+        columns[f"{discrete.name}_probability"] = positive
+    return pd.DataFrame(columns, dataset.labels)

@@ -32,7 +32,7 @@ Fitters = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
     """One fit. `scores` maps a parameter to its (truth, estimate, lower, upper)."""
 
     scores: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -125,10 +125,10 @@ def _check_call(function: Any, call: str, remedy: str, *arguments: object) -> No
 
 
 def _distribute(
-    run: Callable[[list[list[int]]], list[list[Outcome]]],
+    run: Callable[[list[list[int]]], list[list[Attempt]]],
     seeds: list[list[int]],
     executor: Executor,
-) -> list[list[Outcome]]:
+) -> list[list[Attempt]]:
     size = min(-(-len(seeds) // MAX_TASKS), BATCH)
     futures = []
     try:
@@ -144,7 +144,7 @@ def _distribute(
 
 def _run(
     simulator: Callable[..., Any], fitters: Fitters, level: float, seeds: list[list[int]]
-) -> list[list[Outcome]]:
+) -> list[list[Attempt]]:
     results = []
     for data_seed, fit_seed in seeds:
         sample = simulator(seed=data_seed)
@@ -157,16 +157,16 @@ def _run(
     return results
 
 
-def _attempt(fitter: Callable[..., Any], sample: Any, seed: int, level: float) -> Outcome:
+def _attempt(fitter: Callable[..., Any], sample: Any, seed: int, level: float) -> Attempt:
     with listen() as heard:
         try:
             result = fitter(sample, seed=seed)
         except Exception as error:  # counting failures is part of the study
-            return Outcome(failure=f"{type(error).__name__}: {error}")
+            return Attempt(failure=f"{type(error).__name__}: {error}")
         scores = _read(result, sample.truth, level)
     if not np.isfinite(list(scores.values())).all():
-        return Outcome(failure="an estimate or an interval was not finite")
-    return Outcome(scores, bool(heard or (isinstance(result, Fit) and result.info.get("warnings"))))
+        return Attempt(failure="an estimate or an interval was not finite")
+    return Attempt(scores, bool(heard or (isinstance(result, Fit) and result.info.get("warnings"))))
 
 
 def _read(result: Any, truth: Mapping[str, float], level: float) -> dict[str, tuple[float, ...]]:
@@ -197,7 +197,7 @@ def _read(result: Any, truth: Mapping[str, float], level: float) -> dict[str, tu
     return scores
 
 
-def _score(fitter: str, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+def _score(fitter: str, outcomes: Sequence[Attempt]) -> list[dict[str, Any]]:
     failures = [outcome.failure for outcome in outcomes if outcome.failure]
     warned = sum(outcome.warned for outcome in outcomes)
     counts = {"fitter": fitter, "fits": 0, "failed": len(failures), "warned": warned}

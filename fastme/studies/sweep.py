@@ -14,14 +14,14 @@ from fastme.arguments import number
 from fastme.errors.base import ErrorDesign
 from fastme.exceptions import ConvergenceWarning, InputError, RuledOutError, suggest, warn
 from fastme.families import Family, read_family
-from fastme.fitting import fit, fit_design
+from fastme.fitting import fit, fit_dataset
 from fastme.guards import guarded
-from fastme.model.dataset import Design, read_design
+from fastme.model.dataset import Dataset, read_dataset
 from fastme.results.regression import RegressionFit
 from fastme.results.summary import check_level, interval
 from fastme.sampling.settings import Seed, Settings, generators
 from fastme.sampling.threads import Progress
-from fastme.studies.assumed import Assumed
+from fastme.studies.assumed import assume
 from fastme.studies.listening import listen
 
 MAX_SIZES = 1000
@@ -109,16 +109,16 @@ def sensitivity(
         seed = int(generators(seed, 1)[0].integers(2**63))
     full = replace(Settings(**options), seed=seed, progress=False)
     runs = [full] if SHORT_RUN.keys() & options.keys() else [replace(full, **SHORT_RUN), full]
-    assumed = Assumed(formula, data, read_family(family), errors, offset, variable, kind)
-    entries = [assumed.errors_at(size) for size in sizes]  # so that a bad one is refused at once
-    first = read_design(formula, assumed.data, family, entries[0], offset)
+    data, errors_at = assume(formula, data, read_family(family), errors, offset, variable, kind)
+    entries = [errors_at(size) for size in sizes]  # so that a bad one is refused at once
+    first = read_dataset(formula, data, family, entries[0], offset)
     names = _read_terms(terms, first, variable)
 
     def fit_at(entry: Mapping[Any, ErrorDesign]) -> RegressionFit:
         with listen():  # what it warns of is in its info
-            design = read_design(formula, assumed.data, family, entry, offset, like=first)
+            dataset = read_dataset(formula, data, family, entry, offset, like=first)
             for settings in runs:
-                result = fit_design(design, priors, exposure_components, settings, perf_counter())
+                result = fit_dataset(dataset, priors, exposure_components, settings, perf_counter())
                 if result.info["draws_trusted"]:
                     break
         return result
@@ -165,18 +165,18 @@ def _read_sizes(**given: Any) -> tuple[str, list[float]]:
     ]
 
 
-def _read_terms(terms: Any, design: Design, variable: str) -> list[str]:
-    columns = design.columns
+def _read_terms(terms: Any, dataset: Dataset, variable: str) -> list[str]:
+    columns = dataset.columns
     choices = [
         name
         for j, name in enumerate(columns.names)
-        if j != columns.intercept or not design.family.has_baseline
+        if j != columns.intercept or not dataset.family.has_baseline
     ]
     if terms is None:  # an outcome's error is in no term, and bears on them all
         involved = [
             columns.names[j]
             for term, indices in columns.spec.term_indices.items()
-            if variable in design.formula.variables_in([term])
+            if variable in dataset.formula.variables_in([term])
             for j in indices
         ]
         return involved or [name for name in choices if name != "Intercept"] or choices

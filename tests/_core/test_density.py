@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastme.DataWarning")
 
 
 def expected(model, likelihood, points):
-    design, found = model.design, []
+    design, found = model.dataset, []
     for values in named(model, points):
         if design.family.has_baseline:
             slopes = [values.get(name, 0) for name in design.columns.names]
@@ -33,7 +33,7 @@ def expected(model, likelihood, points):
 
 def check_against_reference(arguments, seed=1):
     model, likelihood = build(**arguments), reference.Likelihood(**arguments)
-    rng, rows = np.random.default_rng(seed), model.design.rows
+    rng, rows = np.random.default_rng(seed), model.dataset.rows
     points = model.start[:, None] + 0.15 * rng.normal(size=(len(model.start), 3))
     point, direction = points[:, 0], rng.choice([-1, 1], len(points)) / np.sqrt(len(points))
     wanted = expected(model, likelihood, points)

@@ -178,11 +178,14 @@ BAD_ERRORS = {
     "'y' is both a measurement of 'x' and in the outcome": {"x": Replicates("x1", "y")},
     "of 'z' and a measurement of 'x'": READINGS | {"z": Replicates("x1", "u1")},
     "both the proxy of 'x' and a measurement": {"x": Validation("x")},
-    "both the proxy of 'x' and an exact covariate": {"x": Misclassified(proxy="z")},
+    "'z' is both a measurement of 'x' and an exact": {"x": Misclassified(proxy="z")},
     "needs the same two values": {"x": RATES},
-    "Only one covariate": {"x": RATES, "z": RATES},
     "the limit is 64": {"x": Replicates(*(f"w{j}" for j in range(65)))},
 }
+
+
+def test_two_misclassified_covariates():
+    assert "Only one covariate" in refusal("y ~ b + b_said", errors={"b": RATES, "b_said": RATES})
 
 
 @pytest.mark.parametrize("cause", BAD_ERRORS)

@@ -152,7 +152,7 @@ def test_the_fit_and_the_callers_data_are_independent(design, container):
     else:
         data.iloc[:, :] = 0.0
     untouched = fastme.fit(data=original, **arguments, seed=1)
-    assert result._naive == untouched._naive  # computed on demand, from the rows
+    assert result._view.naive == untouched._view.naive  # computed on demand, from the rows
     assert result.predict().equals(untouched.predict())
 
 
@@ -286,7 +286,7 @@ def test_units_and_origins_only_rescale_the_answer(family, right, unit, origin):
     after = fit(f"y ~ {right}", data.assign(**data[moved] * unit + origin), family=family)
     y_unit = unit if family == "gaussian" else 1
     # A term's coefficient is free of the origins unless a higher term contains it.
-    highest = before._model.coefficients[-1]
+    highest = before._view.model.coefficients[-1]
     degree = 2 if highest in ("x:z", "x:b", "z:u", "I(z ** 2)") else 1
     assert_close(after.draws[highest] * unit**degree / y_unit, before.draws[highest])
     if right.startswith("x +"):

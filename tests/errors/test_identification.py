@@ -16,7 +16,7 @@ from fastme import (
     Validation,
 )
 from fastme.model.builder import build_model
-from fastme.model.dataset import read_design
+from fastme.model.dataset import read_dataset
 
 ROWS = 2000
 DATA = example("none", "gaussian", ROWS)[0]["data"].assign(case=lambda d: d["y"] > 0)
@@ -26,7 +26,7 @@ PROXY = {"b": Misclassified(proxy="b_said")}
 
 
 def warnings_of(errors, formula="y ~ x + z", family="gaussian", **columns):
-    return build_model(read_design(formula, DATA.assign(**columns), family, errors, None)).warnings
+    return build_model(read_dataset(formula, DATA.assign(**columns), family, errors, None)).warnings
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def check(result, truth, biased=()):
         draws = result.draws[name]
         assert abs(draws.mean() - value) < SDS * draws.std(), name
         if name in biased:
-            assert abs(result._naive[name][0] - value) > SDS * draws.std(), name
+            assert abs(result._view.naive[name][0] - value) > SDS * draws.std(), name
 
 
 def normals(count, rows, seed=0):

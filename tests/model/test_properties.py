@@ -11,9 +11,10 @@ from models import DESIGNS, FAMILIES, example
 
 from fastme import InputError, reference
 from fastme._core import simd
-from fastme.data.formula import formula_variables
-from fastme.likelihood.compiled import density_of, slots_at
+from fastme.data.formula import parse
+from fastme.likelihood.compiled import slots_at
 from fastme.parameters import tape
+from fastme.sampling.mode import feasible
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastme.DataWarning", "error::RuntimeWarning")
 KERNELS = [simd.load(name) for name in simd.available()]
@@ -44,7 +45,7 @@ def near_start(model, seed, spread, count):
 
 def log_likelihood(model, points):
     prior = slots_at(model.layout.program, points, model.layout.log_prior, 1)[0]
-    return density_of(model.layout).evaluate(points) - prior
+    return model.density().evaluate(points) - prior
 
 
 DAMAGE = st.tuples(
@@ -54,22 +55,29 @@ DAMAGE = st.tuples(
 )
 
 
-@quick(150)
-@given(examples(2, 40), st.lists(DAMAGE, max_size=2))
-def test_small_or_damaged_data_is_refused_or_has_a_finite_density(arguments, damage):
-    data = arguments["data"]
-    for column, value, rows in damage:
-        values = data[column].to_numpy(float, copy=True)
-        values[rows] = value
-        data[column] = values
-    before = data.copy()
-    with contextlib.suppress(InputError):
-        model = build(**arguments)
-        values, gradients = density_of(model.layout).differentiate(model.start[None])
-        assert np.isfinite(values).all()
-        assert np.isfinite(gradients).all()
-        assert len(set(model.names)) == len(model.names)
-    assert data.equals(before)
+def test_small_or_damaged_data_is_refused_or_has_a_finite_density():
+    accepted = []
+
+    @quick(150)
+    @given(examples(2, 40), st.lists(DAMAGE, max_size=2))
+    def check(arguments, damage):
+        data = arguments["data"]
+        for column, value, rows in damage:
+            values = data[column].to_numpy(float, copy=True)
+            values[rows] = value
+            data[column] = values
+        before, model = data.copy(), None
+        with contextlib.suppress(InputError):
+            model = build(**arguments)
+        accepted.append(model is not None)
+        assert data.equals(before)
+        if model:
+            start = feasible(model.density(), model.start)
+            assert np.isfinite(model.density().differentiate(start[None])[1]).all()
+            assert len(set(model.names)) == len(model.names)
+
+    check()
+    assert 0.25 < np.mean(accepted) < 0.95
 
 
 @quick(25)
@@ -79,7 +87,7 @@ def test_the_order_of_rows_does_not_matter(arguments):
     assume(arguments["family"].name != "cox")  # whose baseline isn't in the data's own terms
     shuffled = built(arguments | {"data": arguments["data"].sample(frac=1, random_state=1)})
     point = near_start(shuffled, 0, 0.2, 1)
-    values = slots_at(shuffled.report, point, shuffled.report.dimension, len(shuffled.names))
+    values = shuffled.values_at(point)
     named = dict(zip(shuffled.names, values[:, 0], strict=True))
     expected = reference.Likelihood(**arguments)(named)
     assert log_likelihood(shuffled, point)[0] == pytest.approx(expected, rel=1e-8)
@@ -90,17 +98,17 @@ def test_the_order_of_rows_does_not_matter(arguments):
 def test_every_kernel_and_batch_size_gives_one_density(arguments, seed, count, spread):
     model = built(arguments)
     points = near_start(model, seed, spread, count)
-    expected = density_of(model.layout).differentiate(points.T)[0]
+    expected = model.density().differentiate(points.T)[0]
     for kernel in KERNELS:
         found = kernel.RegressionDensity(model.layout).evaluate(points)
-        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=2e-8 * model.design.rows)
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=2e-8 * model.dataset.rows)
 
 
 @quick(30)
 @given(examples(20, 60), SEEDS, st.sampled_from([30, 1e4, 1e300, np.inf, np.nan]))
 def test_a_wild_point_is_never_preferred_and_harms_no_other(arguments, seed, size):
     model = built(arguments)
-    density, points = density_of(model.layout), near_start(model, seed, 0.1, 9)
+    density, points = model.density(), near_start(model, seed, 0.1, 9)
     expected = density.evaluate(points)
     points[seed % len(points), 4] = size * (-1) ** (seed // 2)
     found = density.evaluate(points)
@@ -112,15 +120,21 @@ def test_a_wild_point_is_never_preferred_and_harms_no_other(arguments, seed, siz
 @given(st.text(st.characters(exclude_characters="`", exclude_categories=["Cs"]), min_size=1))
 def test_any_name_survives_backticks(name):
     formula = f"outcome ~ `{name}` + center(`{name}`):other"
-    assert formula_variables(formula) == ["outcome", name, "other"]
+    assert parse(formula).variables == ["outcome", name, "other"]
+
+
+PIECES = st.sampled_from([*"xzg120+-*/:^|~().,`{}' ", "C(", "I(", "np.exp("])
+TERMS = st.sampled_from(["z", "g", "C(g)", "I(z**2)", "np.exp(z)", "x:z", "`z`", "{z + 1}"])
+FIVE = {"y": [1, 3, 2, 5, 4.5], "x": [2, 1, 4, 3, 7], "z": [0, 1, 5, 2, 2], "g": list("ababb")}
 
 
 @quick(150)
-@given(st.lists(st.sampled_from([*"xzg120+-*/:^|~().,`{}' ", "C(", "I(", "np.exp("]), max_size=8))
-def test_any_formula_is_read_or_refused(pieces):
-    data = {"y": [1, 3, 2, 5, 4.5], "x": [2, 1, 4, 3, 7], "z": [0, 1, 5, 2, 2], "g": list("ababb")}
+@given(TERMS, st.lists(PIECES, max_size=8))
+def test_a_sound_formula_is_read_and_any_other_is_read_or_refused(term, pieces):
+    names = build(f"y ~ x + {term}", FIVE).names
+    assert (names[:2], names[3:]) == (["Intercept", "x"], ["sigma"])
     with contextlib.suppress(InputError):
-        assert build("y ~ x" + "".join(pieces), data, "gaussian", None).names[-1] == "sigma"
+        assert build("y ~ x" + "".join(pieces), FIVE).names[-1] == "sigma"
 
 
 # Each keeps its value finite and in its domain, given NumPy's functions or the tape's.

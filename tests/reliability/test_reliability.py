@@ -222,13 +222,13 @@ def test_missing_values_are_left_out_with_a_warning(x):
         ({"sampler": "gibs"}, "Did you mean 'gibbs'"),
         ({"draws": 10**13}, "thin"),
         ({"intercept": "no"}, "True or False"),
-        ({"x": X[:10]}, "x has 10, y has 11"),
+        ({"x": X[:10]}, "'y' has 11 values and 'x' has 10"),
         ({"x": [], "y": []}, "there are 0"),
         ({"x": np.full(11, 0.1)}, "x is constant"),
-        ({"x": X * 1e-200}, "smaller units"),
+        ({"x": X * 1e-200}, "Change its units"),
         ({"x": CORN}, "shape"),
         ({"x": ["low"] * 11}, "real numbers"),
-        ({"y": Y.replace(115, np.inf)}, "y is inf at position 1"),
+        ({"y": Y.replace(115, np.inf)}, "'y' holds inf at row"),
         ({"y": 0.1 * X + 3}, "exact linear function"),
     ],
 )
@@ -239,5 +239,5 @@ def test_bad_input(change, message):
 
 def test_series_in_different_orders_are_not_paired_by_position():
     corn = fastme.datasets.corn()
-    with pytest.raises(fastme.InputError, match="x and y have different indexes"):
+    with pytest.raises(fastme.InputError, match="'y' has a different index"):
         fastme.reliability_regression(corn["nitrogen"], corn["yield"].sort_values(), reliability=1)

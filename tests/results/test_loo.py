@@ -14,8 +14,8 @@ from fastme.results import psis
 
 
 def pointwise(fit):
-    found = np.empty((fit.info["rows_used"], fit._posterior().size))
-    for block in fit._posterior().observed():
+    found = np.empty((fit.info["rows_used"], fit._view.posterior().size))
+    for block in fit._view.posterior().observed():
         found[block.rows] = block.log_likelihood
     return found
 

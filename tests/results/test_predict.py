@@ -49,7 +49,7 @@ def law(fit, family, values, eta, trials=1):
         return stats.nbinom(size, size / (size + np.exp(eta)))
     if family == "weibull":
         return stats.weibull_min(values["shape"], scale=np.exp(-eta / values["shape"]))
-    knots = fit._model.design.y.constants * fit._model.design.y.time_unit
+    knots = fit._view.model.dataset.y.knots * fit._view.model.dataset.y.time_unit
     return Piecewise(knots, [values[f"baseline[{j}]"] for j in range(1, len(knots))], eta)
 
 
@@ -114,7 +114,7 @@ def test_each_family_against_its_distribution(family, entry):
         mean = np.mean([one.mean() @ WEIGHTS for one in laws])
     assert found["mean"] == pytest.approx(mean, rel=QUADRATURE)
 
-    step, error = fit._model.design.family.is_discrete, np.sqrt(0.05 * 0.95 / 4000)
+    step, error = fit._view.model.dataset.family.support.is_discrete, np.sqrt(0.05 * 0.95 / 4000)
     for end, share in ((found["outcome_lower"], 0.95), (found["outcome_upper"], 0.05)):
         assert above(end) - 4 * error < share < above(end - step) + 4 * error
     outcomes = fit.posterior_predictive(new, given="measured", draws=4000, seed=1)

@@ -1,0 +1,92 @@
+"""The parameters of the errors, as each design declares them, and how firmly the data fix them."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from fastme.errors.base import ErrorLaw, Scope, design_of
+from fastme.families.links import IDENTITY
+from fastme.model.attenuation import Regression, remove_error
+from fastme.model.rough import Groundwork
+from fastme.model.unknowns import add_prevalence, pair_names
+from fastme.numerics.least_squares import residual_root
+from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Value
+from fastme.parameters.transforms import Parameters
+
+CLEAR_SLOPE = 3.5  # standard errors from 0
+FLOOR = 1.5  # over the root of the rows
+
+
+@dataclass(frozen=True)
+class RoughError:
+    """A classical latent's variances, on the inner scale. See `attenuation` for `is_weak`."""
+
+    error: float
+    variance: float  # of the truth; or of the readings, if weak
+    is_weak: bool
+    floor: float
+
+
+@dataclass(frozen=True)
+class ErrorParameters:
+    covariance: list[list[Value]]  # of the classical latents' errors, beyond what is known
+    shifts: list[list[Value]]  # of each of their readings
+    prevalence: list[Value]  # of a discrete covariate
+    record: ErrorLaw
+
+
+def rough_errors(ground: Groundwork, components: int) -> list[RoughError]:
+    """Few repeats are weak: the ridge bends by about 1 / repeats, and is 1 / sqrt(rows) wide."""
+    rows, found = ground.dataset.rows, []
+    few = min(4 * math.sqrt(rows), rows / 3) * all(size.dof for size in ground.sizes)
+    for k, x in enumerate(ground.dataset.measurement.classical):
+        size, variance = ground.sizes[k], ground.exposures[k].variance
+        error = float(np.median(size.variance)) / x.scale**2
+        is_weak = components == 1 and (size.dof == 0 or size.dof < few)
+        if not is_weak:
+            variance = max(variance - error / max(x.counts.sum() / rows, 1), variance / 4)
+        floor = _floor(ground, k) if is_weak and size.dof else 0.0
+        found.append(RoughError(error, variance, is_weak, floor))
+    return found
+
+
+def add_errors(
+    regression: Regression, parameters: Parameters, roughs: list[RoughError]
+) -> ErrorParameters:
+    ground, dataset = regression.ground, regression.ground.dataset
+    latents, laws = dataset.measurement.classical, []
+    for k, (x, rough) in enumerate(zip(latents, roughs, strict=True)):
+        room = partial(remove_error, regression, k, floor=rough.floor) if rough.is_weak else None
+        scope = Scope(parameters, x.scale, rough.error, rough.variance, room)
+        laws.append(design_of(dataset.errors, x.name).add_parameters(x.name, scope))
+
+    covariance = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
+    sds = {k: law.sd for k, law in enumerate(laws) if law.sd}
+    names = pair_names("error_corr", [latents[k] for k in sds], "")
+    within_a_visit = parameters.covariance(list(sds.values()), names).matrix()
+    for (a, j), (b, k) in product(enumerate(sds), repeat=2):
+        covariance[j][k] = within_a_visit[a][b]
+
+    shifts: list[list[Value]] = [[0.0] * len(x.columns) for x in latents]
+    for x, law, own in zip(latents, laws, shifts, strict=True):
+        for r in range(1, len(own) * law.is_shifted):
+            own[r] = parameters.real(f"shift({x.columns[r]})", Prior("norm"), unit=x.scale).value
+
+    if (variable := dataset.measurement.discrete) is None:
+        return ErrorParameters(covariance, shifts, [0.0] * ground.basis.size, ErrorLaw())
+    prevalence = add_prevalence(parameters, ground, variable)
+    law = design_of(dataset.errors, variable.name).add_parameters(variable.name, Scope(parameters))
+    return ErrorParameters(covariance, shifts, prevalence, law)
+
+
+def _floor(ground: Groundwork, k: int) -> float:
+    """The reliability below which the priors, and not the data, would fix the measured slope."""
+    dataset, link = ground.dataset, ground.dataset.family.link
+    w, y = residual_root([ground.exposures[k].filled, dataset.y.values], ground.recorded).T
+    evidence = abs(w @ y) * np.sqrt(dataset.rows / max((w @ w) * (y @ y), 1e-300))
+    has_noise = link is IDENTITY or link.latent_variance is not None
+    return 0.0 if has_noise and evidence > CLEAR_SLOPE else FLOOR / math.sqrt(dataset.rows)
