@@ -50,11 +50,15 @@ def check_backend() -> None:
 
 
 def check_command_line() -> None:
-    """Once for each instruction set."""
+    """Once for each instruction set; and on Stata's labels, which rest on pandas' internals."""
     program = Path(sysconfig.get_path("scripts"), "fastme")
     with tempfile.TemporaryDirectory() as folder:
-        fastme.simulate.replicates(500, seed=1).data.to_csv(Path(folder, "study.csv"), index=False)
+        data = fastme.simulate.replicates(500, seed=1).data.assign(k=np.arange(500) % 2)
+        data.to_csv(Path(folder, "study.csv"), index=False)
         command = [program, "fit", "study.csv", "y ~ x + z", "--replicates", "x=w1,w2", "--seed=1"]
+        data.to_stata(Path(folder, "study.dta"), value_labels={"k": {0: "No", 1: "Yes"}})
+        labelled = subprocess.check_output([program, "fit", "study.dta", "y ~ k"], cwd=folder)
+        assert b"k[T.Yes]" in labelled, labelled
         for name in simd.available():
             settings = os.environ | {"FASTME_SIMD": name}
             printed = subprocess.check_output(command, cwd=folder, env=settings)

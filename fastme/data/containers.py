@@ -17,14 +17,15 @@ Column: TypeAlias = "np.ndarray | pd.Categorical"  # floats have NaN for a gap
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 
 
-def from_fits(records: Any) -> Any:
-    """FITS records keep their units and null values apart from their columns."""
+def from_fits(part: Any) -> Any:
+    """A FITS table, or its records, which keep units and null values apart from the columns."""
     from astropy.io.fits import BinTableHDU
     from astropy.table import Table as AstropyTable
 
-    table = AstropyTable.read(BinTableHDU(records), unit_parse_strict="silent")
+    part = BinTableHDU(part) if isinstance(part, np.ndarray) else part
+    table = AstropyTable.read(part, unit_parse_strict="silent")
     for name in table.colnames:
-        if table[name].dtype == bool and (stored := np.asarray(records)[name]).dtype == np.int8:
+        if table[name].dtype == bool and (stored := np.asarray(part.data)[name]).dtype == np.int8:
             table[name] = np.ma.array(table[name], mask=stored == 0)  # neither T nor F
     return table
 
@@ -87,14 +88,14 @@ def _from_objects(name: str, series: pd.Series) -> Column:
         return np.array([*values, np.nan], dtype=float)[codes]
     if isinstance(values[0], _TIMES):
         raise _not_plain(name, type(values[0]).__name__)
-    labels = [_label(value) for value in values]
+    labels = [as_label(value) for value in values]
     levels = sorted(set(labels) - {""})
     places = {level: place for place, level in enumerate(levels)}
     recoded = np.array([*(places.get(label, -1) for label in labels), -1])
     return pd.Categorical.from_codes(recoded[codes], levels, validate=False)
 
 
-def _label(value: object) -> str:
+def as_label(value: object) -> str:
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
 
 

@@ -26,7 +26,7 @@ MAX_COMPONENTS = 10
 def build_model(
     dataset: Dataset, priors: Mapping[str, Any] | None = None, components: int = 1
 ) -> Model:
-    """Check that the dataset is identified, and lay out its posterior."""
+    """Check that the model is identified, and lay out its posterior."""
     if components > MAX_COMPONENTS:
         raise InputError(
             f"exposure_components is {components}; the limit is {MAX_COMPONENTS}. Try 2 or 3."

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 
 from fastme.cli.files.delimited import decode
@@ -19,11 +18,11 @@ from fastme.exceptions import InputError
 def read_fits(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
     fits = source.library("astropy.io.fits")
     with _reading(source, fits.VerifyError):
-        parts = [part for part in fits.open(file) if hasattr(part, "columns")]
+        parts = [p for p in fits.open(file, character_as_bytes=True) if hasattr(p, "columns")]
         columns = [[str(name) for name in part.columns.names] for part in parts]
     chosen = parts[_choose(source, [part.name for part in parts], columns, wanted)]
     with _reading(source, fits.VerifyError):
-        table = from_fits(chosen.data)
+        table = from_fits(chosen)
     return _cells(table, wanted)
 
 
@@ -62,12 +61,5 @@ def _choose(source: Source, names: list[str], columns: list[Any], wanted: Sequen
 
 def _cells(table: Any, wanted: Sequence[str]) -> Cells:
     names = file_names(table.colnames, wanted)
-    frame = pd.DataFrame(
-        {stored: as_series(stored, _text(table[stored])) for stored in names.values()}
-    )
+    frame = pd.DataFrame({stored: as_series(stored, table[stored]) for stored in names.values()})
     return Cells(numbered(frame, names), units={n: unit_of(table[s]) for n, s in names.items()})
-
-
-def _text(column: Any) -> Any:
-    is_bytes = isinstance(column, np.ndarray) and column.dtype.kind == "S"
-    return column.astype(str) if is_bytes else column

@@ -15,7 +15,7 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from fastme.cli.files.source import Cells, Source
-from fastme.data.containers import holds_lists
+from fastme.data.containers import as_label, holds_lists
 from fastme.data.spoilt import are_spoilt, limit_advice
 from fastme.exceptions import InputError
 
@@ -64,6 +64,11 @@ def is_code(column: pd.Series, missing: Sequence[str]) -> pd.Series:
     return column.isin(codes.astype(column.dtype) if column.dtype == np.float32 else codes)
 
 
+def among_kept(places: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """From places among distinct values to places among those kept. -1 is a gap in both."""
+    return np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)[places]
+
+
 def decimal_marks(cells: Iterable[object]) -> Counter[str]:
     """How often each mark occurs where it can't be separating thousands, in the first cells."""
     marked = (c for c in cells if isinstance(c, str) and ("." in c or "," in c))
@@ -87,10 +92,10 @@ class _Distinct:
             raise holds_lists(str(column.name)) from None
         first = np.empty(len(found) + 1, int)
         first[codes[::-1]] = np.arange(len(codes))[::-1]
-        values = [c if type(c) in (int, float) else str(c).strip() for c in found.tolist()]
+        values = [c if type(c) in (int, float) else as_label(c) for c in found.tolist()]
         cells = pd.Series(values, column.index[first[:-1]], object, column.name)
         is_kept = ~cells.isin([*MISSING, *missing]).to_numpy()
-        places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)[codes]
+        places = among_kept(codes, is_kept)
         return cls(cells[is_kept], np.bincount(places + 1)[1:], places)
 
     def spread(self, values: pd.Series, rows: pd.Index) -> pd.Series:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.cli.files.cells import MISSING, is_code
+from fastme.cli.files.cells import MISSING, among_kept, is_code
 from fastme.cli.files.source import Source
 from fastme.exceptions import InputError
 
@@ -25,15 +25,16 @@ def with_labels(
     labels = {code: text for code, text in labels.items() if text not in ("", _spelt(code))}
     if not labels:
         return column
+    rows, found = pd.factorize(column, sort=True)
     gaps = [code for code, text in labels.items() if text in (*MISSING, *source.missing)]
-    column = column.mask(column.isin(gaps) | is_code(column, source.missing))
-    if column.name in source.codes or not column.isin(list(labels)).any():
-        return column
-    rows, codes = pd.factorize(column, sort=True)
+    is_kept = ~(found.isin(gaps) | is_code(found.to_series(), source.missing).to_numpy())
+    codes, rows = found[is_kept], among_kept(rows, is_kept)
     has_label = codes.isin(list(labels))
+    if column.name in source.codes or not has_label.any():
+        return column.mask(rows < 0)
     if not (has_label.all() or is_declared or codes.dtype.kind not in "iuf"):
         _check_scale(column, labels, codes[has_label], codes[~has_label])
-        return column
+        return column.mask(rows < 0)
     places, levels = pd.factorize(np.array([labels.get(c, _spelt(c)) for c in codes], object))
     factor = pd.Categorical.from_codes(np.append(places, -1)[rows], levels, ordered=True)
     return pd.Series(factor, column.index, name=column.name)

@@ -62,7 +62,7 @@ def without_summaries(grid: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_unlabelled_summary(table: pd.DataFrame) -> None:
     """Whatever it is called, a row of sums or means at either end gives itself away."""
-    columns = [c.to_numpy(float, na_value=np.nan) for _, c in table.select_dtypes("number").items()]
+    columns = [np.asarray(c, float) for _, c in table.items() if c.dtype.kind in "iuf"]
     size = len(table)
     foot = range(max(size - MOST_SUMMARIES, FEWEST_SUMMED), size)
     for row in (*foot, 0) if foot else ():
