@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import formulaic
@@ -67,12 +67,12 @@ class Formula:
     right: Any
     factors: dict[str, Factor]
 
-    @property
+    @cached_property
     def outcome(self) -> str:
         """The left side as written."""
         return restore(self.left[0].factors[0].expr)
 
-    @property
+    @cached_property
     def outcome_column(self) -> str | None:
         """The left side, if it is a column and not an expression."""
         return self.outcome if self.factors_in(self.left)[0].is_column else None
@@ -85,7 +85,7 @@ class Formula:
     def covariates(self) -> list[str]:
         return self.variables_in(self.right)
 
-    @property
+    @cached_property
     def declared_factors(self) -> set[str]:
         """The columns that are used only as C(name)."""
         factors = self.factors.values()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,10 +50,10 @@ class Latent:
         """What an analysis that ignores the error would use."""
         return self.mean_reading if self.stand_in is None else self.stand_in
 
-    @property
+    @cached_property
     def counts(self) -> np.ndarray:
         """Of each row's readings."""
-        return np.count_nonzero(~np.isnan(self.readings), axis=0)
+        return (~np.isnan(self.readings)).sum(axis=0, dtype=np.int32)
 
     @property
     def mean_reading(self) -> np.ndarray:
