@@ -67,7 +67,7 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
         entries.append((name, fastme.Berkson(sd=_value(sd))))
     entries += _misclassified(args)
 
-    described = [name for key, _ in entries for name in names_in(key)]
+    described = [name for key, _ in entries for name in ([key] if isinstance(key, str) else key)]
     if twice := [name for name in described if described.count(name) > 1]:
         raise _described_twice(twice[0])
     return dict(entries)
@@ -83,11 +83,6 @@ def priors_from(args: Namespace) -> dict[str, Any]:
             raise InputError(f"--prior is given twice for {name!r}. Keep one.")
         priors[name] = _distribution(match[2])
     return priors
-
-
-def names_in(key: str | tuple[str, ...]) -> tuple[str, ...]:
-    """The variables in a key of `errors`."""
-    return (key,) if isinstance(key, str) else key
 
 
 def unquote(name: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fastme.arguments import real_array
@@ -37,4 +38,4 @@ def _column(name: str, values: Any) -> Any:
     array = real_array(name, values)
     if array.shape[1:] == (1,):
         return array[:, 0]
-    return values if hasattr(values, "iloc") else array
+    return pd.Series(array, values.index) if isinstance(values, pd.Series) else array

@@ -81,8 +81,7 @@ class SweepRequest:
 
     def require(self, *kinds: str, why: str = "") -> None:
         if self.kind not in kinds:
-            choices = " or ".join(f"{kind}=" for kind in kinds)
-            raise InputError(why or f"{_NEEDS[self.kind]} For {self.variable!r}, sweep {choices}.")
+            raise InputError(why or _NEEDS.get(self.kind, _RATES).format(self.variable, *kinds))
 
     def sd_at(self, size: float, spread: float | None = None) -> float:
         """From an sd or a reliability. `spread` is a reading's sd: by default, its column's."""
@@ -91,11 +90,14 @@ class SweepRequest:
         return np.sqrt(1 - size) * (spread or pd.Series(self.used.numbers(self.variable)).std())
 
 
-_RATES = "To sweep a rate, give both rates' usual values in errors, as Misclassified(...)."
-_NEEDS = dict.fromkeys(("sensitivity", "specificity"), _RATES) | {
-    "scale": "scale= multiplies a stated error, and errors has no Known or Berkson for it.",
-    "reliability": "This error has no reliability.",
-    "sd": "This error has no sd.",
+_RATES = (
+    "To sweep a rate, give both rates' usual values in errors, such as "
+    "errors={{{0!r}: fastme.Misclassified(sensitivity=0.9, specificity=0.95)}}."
+)
+_NEEDS = {
+    "scale": "scale= multiplies a stated error. Give {0!r} a Known or Berkson, or sweep {1}=.",
+    "reliability": "The error of {0!r} has no reliability: sweep {1}=.",
+    "sd": "The error of {0!r} has no sd: sweep {1}=.",
 }
 
 

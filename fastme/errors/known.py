@@ -98,7 +98,9 @@ class Known(base.ErrorDesign):
         names, k = request.names, request.names.index(request.variable)
         if len(names) == 1 and request.kind != "scale":
             return None
-        self.read(names, request.used, request.bars)  # to refuse what a fit would
+        needed = {n: ~np.isnan(request.used.numbers(n)) for n in names} | {**request.bars}
+        needed[request.variable] = needed[request.variable] & (request.kind == "scale")
+        self._covariances(names, request.used, needed)  # to refuse gaps in the bars that stay
         found = self._covariances(names, request.table, dict.fromkeys(names, np.array(False)))
         sds = [np.sqrt(found[frozenset([name])]) for name in names]
 

@@ -79,6 +79,8 @@ class Misclassified(base.ErrorDesign):
             )
 
     def reading_columns(self, names: base.Names) -> base.Names:
+        if self.proxy in names:
+            raise InputError(f"{self.proxy!r} can't be its own proxy. Name the record's column.")
         return (self.proxy, *names) if self.proxy else names
 
     def read(self, names: base.Names, table: Table, bars: base.Bars) -> Measurement:
@@ -88,10 +90,8 @@ class Misclassified(base.ErrorDesign):
                 f"Misclassified needs the same two values in {' and '.join(map(repr, columns))}, "
                 f"but found {levels}. Recode them, with NaN for a gap."
             )
-        is_clear = plain_yes(levels) is not None or are_numbers(levels)
-        if self.sensitivity != self.specificity and not (
-            is_clear or is_ordered(table.column(*names))
-        ):
+        has_order = are_numbers(levels) or is_ordered(table.column(*names))
+        if self.sensitivity != self.specificity and plain_yes(levels) is None and not has_order:
             raise InputError(  # a wrong guess would swap the two rates
                 f"It isn't clear whether {levels[0]!r} or {levels[1]!r} is the positive level of "
                 f"{names[0]!r}, to which the sensitivity refers. Code it as 1 for positive and 0 "

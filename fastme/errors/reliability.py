@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,10 +76,8 @@ class Reliability(base.ErrorDesign):
             bound = f", which must be above the {explained:.2f} that they explain"
             return f"Check the reliability{bound * (len(seen.z) > 1)}."
 
-        latent = seen.measurement.latent(name)
-        return check_spread(
-            latent, self.error_size(latent, seen.measurement).variance, seen.z, remedy
-        )
+        x = seen.measurement.latent(name)
+        return check_spread(x, self.error_size(x, seen.measurement).variance, seen.z, remedy)
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
         if (between := self.between) is None:
@@ -117,5 +116,5 @@ class Reliability(base.ErrorDesign):
 
 
 def _is_range(ends: Any) -> bool:
-    is_pair = isinstance(ends, Sequence) and len(ends) == 2
-    return is_pair and is_rate(ends[1]) and (ends[0] == 0 or is_rate(ends[0])) and ends[0] < ends[1]
+    is_pair = isinstance(ends, Sequence) and [isinstance(e, Real) for e in ends] == [True, True]
+    return is_pair and 0 <= ends[0] < ends[1] <= 1

@@ -157,9 +157,8 @@ class _Pair:
 
 
 def _pairs(latent: Latent) -> Iterator[_Pair]:
-    for (a, first), (b, second) in combinations(
-        zip(latent.columns, latent.readings, strict=True), 2
-    ):
+    named = zip(latent.columns, latent.readings, strict=True)
+    for (a, first), (b, second) in combinations(named, 2):
         difference = (first - second) / latent.scale
         has_both = ~np.isnan(difference)
         if not has_both.any():

@@ -10,15 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastme.model.dataset import Dataset
-from fastme.numerics.least_squares import (
-    Scaled,
-    independent,
-    partial_norms,
-    regress,
-    tolerance,
-    triangle,
-    triangular_factor,
-)
+from fastme.numerics import least_squares as ls
 
 Key = tuple[str, int, int]
 
@@ -69,19 +61,21 @@ def choose_basis(dataset: Dataset) -> Basis:
     combinations = root = np.empty((0, 0))
     if varying:
         flat = {key: np.broadcast_to(sources[key][1], shape).reshape(-1) for key in varying}
-        factor = triangular_factor([Scaled(flat[key], means[key], sds[key]) for key in varying])
-        kept = independent(factor, tolerance(centre, spread))
-        root = triangle(factor[:, kept]) / np.sqrt(np.prod(shape))
+        factor = ls.triangular_factor(
+            [ls.Scaled(flat[key], means[key], sds[key]) for key in varying]
+        )
+        kept = ls.independent(factor, ls.tolerance(centre, spread))
+        root = ls.triangle(factor[:, kept]) / np.sqrt(np.prod(shape))
         combinations = np.eye(len(varying))[kept]
         if rest := [j for j in range(len(varying)) if j not in kept]:
-            solved = regress(factor[:, kept], factor[:, rest])
+            solved = ls.regress(factor[:, kept], factor[:, rest])
             combinations[:, rest] = np.where(np.abs(solved) > 1e-12, solved, 0)
     weights = {key: np.array([mean, *np.zeros(len(kept))]) for key, mean in means.items()}
     for key, combination in zip(varying, combinations.T, strict=True):
         weights[key][1:] = sds[key] * combination
     keys = [varying[j] for j in kept]
     names = [sources[key][0] for key in keys]
-    return Basis(keys, names, centre[kept], spread[kept], weights, root, partial_norms(root))
+    return Basis(keys, names, centre[kept], spread[kept], weights, root, ls.partial_norms(root))
 
 
 def _sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:

@@ -107,10 +107,7 @@ def rows_used(
     """The rows that a fit keeps, and the others in words."""
     if offset is not None and not isinstance(offset, str):
         raise InputError("offset takes the name of a column. Add it to the data first.")
-    names = [
-        *formula.variables_in(formula.left),
-        *entries.complete_columns(formula, errors, offset),
-    ]
+    names = formula.variables_in(formula.left) + entries.complete_columns(formula, errors, offset)
     gaps, size = table.gaps(dict.fromkeys([*names, *family.droppable_columns])), len(table)
     if size == 0:
         raise InputError("The data have no rows. Check how they were read or filtered.")

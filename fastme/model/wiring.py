@@ -13,6 +13,7 @@ from fastme.model.error_parameters import ErrorParameters
 from fastme.parameters.tape import Expr, Value, log, total
 from fastme.parameters.transforms import Parameters
 
+Key = tuple[int, int, int, int]  # of `Slots.log_weights`
 IMPOSSIBLE = -1e4  # the log of a chance of 0
 UNRECORDED: list[list[list[Value]]] = [[[]]]  # one true level, and no record of it
 
@@ -38,11 +39,8 @@ def lay_out(
     def place_rows(matrix: Iterable[list[Value]]) -> int:
         return place(value for row in matrix for value in row)
 
-    dataset, exposure, p = (
-        regression.ground.dataset,
-        regression.exposure,
-        regression.ground.basis.size,
-    )
+    ground, exposure = regression.ground, regression.exposure
+    dataset, p = ground.dataset, ground.basis.size
     q, (bases, slopes) = len(exposure.slopes), _eta(regression)
     own = dataset.family.kernel_parameters(regression.own, dataset.y)
     components = range(len(exposure.log_weights))
@@ -52,7 +50,7 @@ def lay_out(
         covariances=[[place_rows(s.matrix()) for s in of] for of in exposure.covariances],
         errors=place_rows(errors.covariance) + np.arange(q * q).reshape(q, q),
         shifts=[place(shifts) for shifts in errors.shifts],
-        log_weights={key: place([value]) for key, value in _log_weights(regression, errors)},
+        log_weights={key: place([w]) for key, w in _log_weights(exposure.log_weights, errors)},
         has_errors=any(errors.covariance[k][k] for k in range(q)),
     )
     parts = [parameters.log_prior()], bases, slopes, errors.prevalence, own
@@ -70,11 +68,8 @@ def _shift(regression: Regression) -> Value:
 
 def _eta(regression: Regression) -> tuple[list[Value], list[Value]]:
     """The inner eta's coefficients on z, and those of each latent's and extra's slope."""
-    ground, coefficients, outcome = (
-        regression.ground,
-        regression.coefficients,
-        regression.ground.dataset.y,
-    )
+    ground, coefficients = regression.ground, regression.coefficients
+    outcome = ground.dataset.y
 
     def combined(weights: np.ndarray) -> list[Value]:
         sums: list[Value] = [0.0] * weights[0].size
@@ -95,12 +90,9 @@ def _eta(regression: Regression) -> tuple[list[Value], list[Value]]:
     return bases, slopes
 
 
-def _log_weights(
-    regression: Regression, errors: ErrorParameters
-) -> Iterable[tuple[tuple[int, int, int, int], Value]]:
-    for (c, weight), (outcome, chances) in product(
-        enumerate(regression.exposure.log_weights), enumerate(errors.record.chances or UNRECORDED)
-    ):
+def _log_weights(log_weights: list[Value], errors: ErrorParameters) -> Iterable[tuple[Key, Value]]:
+    by_outcome = enumerate(errors.record.chances or UNRECORDED)
+    for (c, weight), (outcome, chances) in product(enumerate(log_weights), by_outcome):
         for truth, of_records in enumerate(chances):
             yield (c, truth, -1, outcome), weight
             for record, chance in enumerate(of_records):

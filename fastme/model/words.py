@@ -27,9 +27,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
 
 def _errors(dataset: Dataset) -> Iterator[str]:
     measurement = dataset.measurement
-    unread = {
-        x.name: np.count_nonzero(x.counts == 0) for x in measurement.latents if x.stand_in is None
-    }
+    unread = {x.name: (x.counts == 0).sum() for x in measurement.latents if x.stand_in is None}
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
         words = design_of(dataset.errors, name).describe(name, measurement)
         count = unread.get(name, 0)

@@ -19,9 +19,7 @@ class Groups:
     """Each group's mean x, and its linear predictor (-inf with no events) with an interval."""
 
     x: np.ndarray
-    estimate: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
+    etas: np.ndarray  # (3, group): the estimate, and the lower and upper ends
 
 
 def average(
@@ -47,7 +45,8 @@ def average(
         member = codes == code
         values = solve(events[member], exposure[member], adjustment[member], tails)
         found.append([x[member].mean(), *values])
-    return Groups(*np.reshape(found, (-1, 4)).T)
+    table = np.reshape(found, (-1, 4)).T
+    return Groups(table[0], table[1:])
 
 
 def _codes(x: np.ndarray, count: int) -> np.ndarray:

@@ -153,9 +153,8 @@ def _covariate(view: View, name: str, filled: list[np.ndarray]) -> Covariate:
         both = columns.at([x.inner(v) for v, x in zip(filled, latents, strict=True)])
         best = dataset.measurement.as_recorded(np.repeat([[0.0], [1.0]], dataset.rows, axis=1))
         slopes = dict(enumerate(both[:, 1] - both[:, 0]))
-        return Covariate(
-            name, discrete.record, best, slopes, levels=tuple(map(str, discrete.levels))
-        )
+        levels = tuple(map(str, discrete.levels))
+        return Covariate(name, discrete.record, best, slopes, levels=levels)
     j = columns.names.index(name)
     return Covariate(name, columns.base[j, 0], columns.base[j, 0], {j: np.ones(())})
 
@@ -171,9 +170,6 @@ def _error_sd(view: View, k: int) -> np.ndarray:
     """Of the value that is drawn: for several readings, of their mean."""
     model, x = view.model, view.dataset.measurement.latents[k]
     slot = model.slots.errors[k, k] if x.columns else model.slots.zero
-    fitted = (
-        x.scale * np.sqrt(slots_at(model.layout.program, view.posterior().points, slot, 1)).mean()
-    )
-    return np.sqrt(
-        (fitted**2 + view.dataset.measurement.covariance(x.name)) / np.maximum(x.counts, 1)
-    )
+    fitted = np.sqrt(slots_at(model.layout.program, view.posterior().points, slot, 1)).mean()
+    variance = (x.scale * fitted) ** 2 + view.dataset.measurement.covariance(x.name)
+    return np.sqrt(variance / np.maximum(x.counts, 1))

@@ -163,11 +163,9 @@ def _draw_groups(
     covariate = relation.covariate
     x = place(covariate.x[relation.rows])
     groups = average(dataset, relation.rows, x, relation.adjustment, eta, level)
-    estimate, lower, upper = map(
-        dataset.family.link.inverse, (groups.estimate, groups.lower, groups.upper)
-    )
+    estimate, lower, upper = dataset.family.link.inverse(groups.etas)
     is_log = dataset.family.support is not SUCCESSES
-    is_empty = np.isneginf(groups.estimate) & is_log  # 0 has no place on a log axis
+    is_empty = np.isneginf(groups.etas[0]) & is_log  # 0 has no place on a log axis
     at, height = groups.x[~is_empty], estimate[~is_empty]
     low, high = np.minimum(lower, estimate)[~is_empty], np.maximum(upper, estimate)[~is_empty]
     ax.vlines(at, low, high, color=DATA, linewidth=1, zorder=5)

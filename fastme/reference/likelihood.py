@@ -12,13 +12,15 @@ import numpy as np
 from scipy import special
 
 from fastme.data.measurement import Latent
-from fastme.errors.base import design_of
 from fastme.errors.reliability import Reliability
 from fastme.errors.replicates import Replicates
+from fastme.exceptions import InputError
 from fastme.guards import guarded
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.strata import find_strata
 from fastme.reference.families import INTEGRALS, Values
+
+DESIGNS = ("Known", "Replicates", "Reliability", "Validation", "Berkson", "Misclassified")
 
 
 class Likelihood:
@@ -50,9 +52,10 @@ class Likelihood:
         count = exposure_components
         self._components = [f" [{c + 1}]" for c in range(count)] if count > 1 else [""]
         self._regressors = _regressors(dataset)
-        self._how: dict[str, Any] = {
-            n: design_of(dataset.errors, n) for n in dataset.measurement.names
-        }
+        self._how: dict[str, Any] = {names[0]: how for names, how in dataset.errors.items()}
+        for how in self._how.values():
+            if type(how).__name__ not in DESIGNS:
+                raise InputError(f"The reference has no {type(how).__name__}. Write it in first.")
 
     def __call__(self, values: Values) -> float:
         return float(self.rows(values).sum())
@@ -122,7 +125,7 @@ class Likelihood:
         loading, shift = np.zeros((n, m + 1, size)), np.zeros((n, m + 1))
         seen = np.zeros((n, m))
         for i, (k, r) in enumerate(readings):
-            how = self._how[latents[k].name]
+            how = self._how.get(latents[k].name)
             loading[:, i, [k, len(latents) + i]] = 1
             shift[:, i] = (
                 values[f"shift({how.readings[r]})"]
@@ -131,9 +134,8 @@ class Likelihood:
             )
             seen[:, i] = latents[k].readings[r]
         beta = [values[name] for name in columns.names]
-        shift[:, m] = np.dot(beta, columns.base[:, version]) + (
-            0 if dataset.offset is None else dataset.offset
-        )
+        offset = 0 if dataset.offset is None else dataset.offset
+        shift[:, m] = np.dot(beta, columns.base[:, version]) + offset
         loading[:, m, -1] = 1
         for (j, k), slope in columns.slopes.items():
             effect = beta[j] * (slope[version] if slope.ndim else slope) / latents[k].scale
@@ -157,14 +159,12 @@ class Likelihood:
         if a is None or b is None:
             return known
         first, second = latents[a[0]], latents[b[0]]
-        if isinstance(self._how[first.name], Replicates) and isinstance(
-            self._how[second.name], Replicates
-        ):
-            return (a[1] == b[1]) * _entry(
-                values, "error_sd", "error_corr", latents, a[0], b[0], ")"
-            )
-        if isinstance(self._how[first.name], Reliability) and a == b:
-            reliability = self._how[first.name].value or values[f"reliability({first.name})"]
+        how, other = self._how.get(first.name), self._how.get(second.name)
+        if isinstance(how, Replicates) and isinstance(other, Replicates):
+            at_one_visit = _entry(values, "error_sd", "error_corr", latents, a[0], b[0], ")")
+            return (a[1] == b[1]) * at_one_visit
+        if isinstance(how, Reliability) and a == b:
+            reliability = how.value or values[f"reliability({first.name})"]
             return (1 - reliability) * np.nanvar(first.readings[0], ddof=1)
         return known
 

@@ -19,11 +19,6 @@ FEWEST_DRAWS = 1000
 DIMENSIONS = ("chain", "draw", "row")
 
 
-def check_installed() -> None:
-    if find_spec("arviz") is None:
-        raise ImportError("to_arviz needs ArviZ: pip install arviz")
-
-
 def container(groups: Mapping[str, Any]) -> Any:
     import arviz
     import xarray
@@ -36,6 +31,8 @@ def container(groups: Mapping[str, Any]) -> Any:
 
 
 def posterior_group(draws: Mapping[str, np.ndarray]) -> Any:
+    if find_spec("arviz") is None:
+        raise ImportError("to_arviz needs ArviZ: pip install arviz")
     import xarray
 
     chains, length = next(iter(draws.values())).shape

@@ -64,7 +64,6 @@ class Fit(Printable):
         """The draws as ArviZ's InferenceData (0.x) or DataTree (1.x)."""
         from fastme.results import export
 
-        export.check_installed()
         return export.container({"posterior": export.posterior_group(self.draws)})
 
     @guarded

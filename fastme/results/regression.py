@@ -28,9 +28,8 @@ class RegressionFit(Fit):
 
     def __init__(self, view: View, info: dict[str, Any]) -> None:
         title = f"{view.dataset.family.title}: {view.dataset.formula.text}"
-        super().__init__(
-            view.draws, view.model.priors, info, Report(title, words.facts(view.model))
-        )
+        heading = Report(title, words.facts(view.model))
+        super().__init__(view.draws, view.model.priors, info, heading)
         self._view = view
 
     @guarded
@@ -59,9 +58,8 @@ class RegressionFit(Fit):
         check_level(level)
         names = self._view.model.coefficients if exp else list(self.draws)
         table = summarise({name: self.draws[name] for name in names}, level, exp)
-        naive, sd = np.reshape(
-            [self._view.naive.get(name, (np.nan,) * 2) for name in names], (-1, 2)
-        ).T
+        pairs = [self._view.naive.get(name, (np.nan, np.nan)) for name in names]
+        naive, sd = np.reshape(pairs, (-1, 2)).T
         if not exp:
             return table.assign(naive=naive, naive_sd=sd)
         with np.errstate(over="ignore"):
@@ -221,9 +219,8 @@ class RegressionFit(Fit):
         >>> fit.to_arviz().log_likelihood["y"].shape
         (4, 2000, 300)
         """
-        export.check_installed()
-        groups = export.outcome_groups(self._view, log_likelihood)
-        return export.container({"posterior": export.posterior_group(self.draws), **groups})
+        posterior = {"posterior": export.posterior_group(self.draws)}
+        return export.container(posterior | export.outcome_groups(self._view, log_likelihood))
 
     def _tables(self) -> list[Panel]:
         model = self._view.model

@@ -35,9 +35,8 @@ def assume(
 
     bars = outcome_bars(used, parsed, family)
     request = SweepRequest(names, variable, kind, table, used, bars, best_fit)
-    sweep = (stated[names].sweep(request) if names in stated else None) or Reliability(1).sweep(
-        request
-    )
+    sweep = stated[names].sweep(request) if names in stated else None
+    sweep = sweep or Reliability(1).sweep(request)
     if sweep.columns and isinstance(data, pd.DataFrame):
         data = data.assign(**sweep.columns)
     elif sweep.columns:

@@ -56,6 +56,11 @@ def test_its_check_and_its_sweep_are_used():
     assert abs(table["mean"][0] - slope.mean()) < 4 * np.sqrt(2 / 1000) * slope.std()
 
 
+def test_the_reference_does_not_take_it_for_exact():
+    with pytest.raises(fastme.InputError, match="The reference has no Estimated"):
+        fastme.reference.Likelihood("y ~ w1", sample(), errors={"w1": Estimated(0.5, 50)})
+
+
 @pytest.mark.parametrize("omitted", sorted(ErrorDesign.__abstractmethods__))
 def test_a_design_that_omits_a_method_fails_at_once(omitted):
     methods = {name: getattr(Estimated, name) for name in ErrorDesign.__abstractmethods__}

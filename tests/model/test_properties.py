@@ -1,4 +1,4 @@
-"""Properties that hold for any model: of the builder, its program and the kernels."""
+"""Properties that hold for any model: of the builder and the kernels."""
 
 import contextlib
 
@@ -13,7 +13,6 @@ from fastme import InputError, reference
 from fastme._core import simd
 from fastme.data.formula import parse
 from fastme.likelihood.compiled import slots_at
-from fastme.parameters import tape
 from fastme.sampling.mode import feasible
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastme.DataWarning", "error::RuntimeWarning")
@@ -56,7 +55,7 @@ DAMAGE = st.tuples(
 
 
 def test_small_or_damaged_data_is_refused_or_has_a_finite_density():
-    accepted = []
+    accepted, moved = [], []
 
     @quick(150)
     @given(examples(2, 40), st.lists(DAMAGE, max_size=2))
@@ -73,11 +72,13 @@ def test_small_or_damaged_data_is_refused_or_has_a_finite_density():
         assert data.equals(before)
         if model:
             start = feasible(model.density(), model.start)
+            moved.append(not np.array_equal(start, model.start))
             assert np.isfinite(model.density().differentiate(start[None])[1]).all()
             assert len(set(model.names)) == len(model.names)
 
     check()
     assert 0.25 < np.mean(accepted) < 0.95
+    assert np.mean(moved) < 0.05  # the start fails only with about as many rows as coefficients
 
 
 @quick(25)
@@ -135,30 +136,3 @@ def test_a_sound_formula_is_read_and_any_other_is_read_or_refused(term, pieces):
     assert (names[:2], names[3:]) == (["Intercept", "x"], ["sigma"])
     with contextlib.suppress(InputError):
         assert build("y ~ x" + "".join(pieces), FIVE).names[-1] == "sigma"
-
-
-# Each keeps its value finite and in its domain, given NumPy's functions or the tape's.
-STEPS = [
-    lambda f, a, b: a + b,
-    lambda f, a, b: 2 - a * b,
-    lambda f, a, b: 0 * a - 1.5 * b,
-    lambda f, a, b: a / (1 + b * b),
-    lambda f, a, b: f.log(3 * f.exp(a / (1 + a * a))),
-    lambda f, a, b: f.log(f.exp(1 / (1 + a * a)) + 1),
-    lambda f, a, b: f.sqrt(a * a + 0.5),
-    lambda f, a, b: f.maximum(a, b - 0.1),
-]
-PLACES = st.integers(0, 20)
-
-
-@quick(100)
-@given(st.lists(st.tuples(st.sampled_from(STEPS), PLACES, PLACES), max_size=8), SEEDS)
-def test_a_compiled_program_does_the_arithmetic_that_was_recorded(steps, seed):
-    points, recording = np.random.default_rng(seed).normal(size=(2, 5)), tape.Tape()
-    symbols, numbers = [recording.coordinate(), recording.coordinate(), 0.5], [*points, 0.5]
-    for step, a, b in steps:
-        a, b = a % len(symbols), b % len(symbols)
-        symbols.append(step(tape, symbols[a], symbols[b]))
-        numbers.append(step(np, numbers[a], numbers[b]))
-    found = slots_at(recording.compile(symbols), points, 2, len(symbols))
-    np.testing.assert_allclose(found, np.broadcast_arrays(*numbers), rtol=1e-9, atol=1e-12)

@@ -97,6 +97,15 @@ def test_each_design_keeps_the_rest_of_its_entry(design, variable, sweep, errors
     check_equals_fit(example(design, "gaussian", 1000)[0], variable, sweep, errors)
 
 
+def test_only_the_bars_that_a_sweep_keeps_must_be_complete():
+    arguments = example("known_corr", "gaussian", 500)[0]
+    arguments["data"].loc[:20, "x_err"] = np.nan
+    check_equals_fit(arguments, "x", {"sd": [0.4]}, {PAIR: Known(sd=(0.4, 0.5), corr="corr")})
+    for variable, sizes in (("x", {"scale": [1]}), ("u", {"sd": [0.4]})):
+        with pytest.raises(InputError, match=r"'x_err'.* is missing"):
+            fastme.sensitivity(**arguments, variable=variable, **sizes)
+
+
 @pytest.mark.parametrize("kind", ["sd", "var"])
 def test_error_bars_are_scaled_row_by_row(kind):
     arguments = example("known_rows", "gaussian", 500)[0]
@@ -171,7 +180,7 @@ def test_warnings_come_once(data):
         ({"sd": [1], "terms": "zz"}, "Did you mean 'z'"),
         ({"sd": [1], "draw": 5}, "Did you mean 'draws'"),
         ({"sd": [1], "level": 95}, "level"),
-        ({"scale": [2]}, "no Known or Berkson"),
+        ({"scale": [2]}, "Give 'x' a Known or Berkson"),
         ({"sensitivity": [0.9]}, "Misclassified"),
         ({"reliability": [0.5], "errors": {"x": Berkson(1)}}, "no reliability"),
         ({"sd": [1], "errors": {"x": Validation("w2")}}, "Put 'w2' in the formula"),

@@ -74,7 +74,7 @@ cdef class RegressionDensity(Density):
         return value
 
     def describe(self, const double[:, ::1] points, bint moments):
-        """For each segment, a (field, term, row, point) array; see `likelihood.layout.Description`."""
+        """For each segment, a (field, term, row, point) array; see the layout's `Description`."""
         cdef Fields out
         cdef const Segment* segment
         cdef Py_ssize_t s, start, count = points.shape[1]
