@@ -32,6 +32,12 @@ def whole_number(name: str, value: object, least: int) -> int:
     raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def yes_or_no(name: str, value: object) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
 def is_rate(value: Any) -> bool:
     return isinstance(value, Real) and 0 < float(value) <= 1
 

@@ -12,6 +12,7 @@ from fastme.exceptions import warn
 from fastme.families import Family
 from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place
+from fastme.model import words
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.model import Model
@@ -36,6 +37,7 @@ def fit(
     priors: Mapping[str, Any] | None = None,
     offset: str | None = None,
     exposure_components: int = 1,
+    robust: bool = True,
     draws: int = 2000,
     chains: int = 4,
     warmup: int | None = None,
@@ -64,6 +66,9 @@ def fit(
         A column to add to the linear predictor.
     exposure_components : int
         The number of normals in the mixture that describes the true covariates.
+    robust : bool
+        Allow for the ways in which ordinary data break the model's assumptions. With False, the
+        draws are the exact posterior of the model as stated.
     draws, chains, warmup, thin : int
         Each chain drops `warmup` steps, then keeps `draws`, one in every `thin`.
     cores : int
@@ -85,7 +90,7 @@ def fit(
     """
     began = perf_counter()
     settings = Settings(draws, chains, warmup, thin, cores, sampler, seed, progress)
-    dataset = read_dataset(formula, data, family, errors, offset)
+    dataset = read_dataset(formula, data, family, errors, offset, robust)
     return fit_dataset(dataset, priors, exposure_components, settings, began)
 
 
@@ -116,6 +121,7 @@ def fit_dataset(
         warn(message)
     info = run.record() | {
         "rows_used": model.dataset.rows,
+        "allowed_for": words.findings(model, named),
         "warnings": model.warnings + problems + misfits,
         "draws_trusted": not problems,
         "seconds": perf_counter() - began,

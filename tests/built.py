@@ -8,11 +8,17 @@ from fastme.model.dataset import read_dataset
 
 
 def build(
-    formula, data, family="gaussian", errors=None, offset=None, exposure_components=1, priors=None
+    formula,
+    data,
+    family="gaussian",
+    errors=None,
+    offset=None,
+    exposure_components=1,
+    priors=None,
+    robust=True,
 ):
-    return build_model(
-        read_dataset(formula, data, family, errors, offset), priors, exposure_components
-    )
+    dataset = read_dataset(formula, data, family, errors, offset, robust)
+    return build_model(dataset, priors, exposure_components)
 
 
 def named(model, points):

@@ -139,6 +139,10 @@ class ErrorDesign(ABC):
         """Override this if `add_parameters` gives the error a variance."""
         return ErrorSize(measurement.covariance(latent.name))
 
+    def findings(self, name: str, draws: Mapping[str, np.ndarray]) -> Iterable[str]:
+        """Sentences for the printout, on what the default allowed for and found."""
+        return ()
+
     @abstractmethod
     def read(self, names: Names, table: Table, bars: Bars) -> Measurement:
         """The variables `names`, unscaled, with any known covariances. Copy what is kept."""

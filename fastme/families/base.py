@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -61,6 +61,12 @@ class Outcome:
     censoring: np.ndarray | None = None  # 1 where the outcome is below `values`, -1 where above
     is_yes_no: bool = False
     normal_kernel: int | None = None  # the one of `kernels`, if any, that is normal around eta
+    is_provisional: bool = False  # it waits for `Family.settle`
+    original: "Outcome | None" = None  # before `Family.prepare`
+
+    @property
+    def as_read(self) -> "Outcome":
+        return self.original or self
 
     @property
     def is_normal(self) -> bool:
@@ -80,6 +86,40 @@ class RoughFit:
     residual_sd: float = 1.0
     spread: float = 1.0  # of the outcome around the centre of the default priors
     covariates: Sequence[np.ndarray] = ()  # ones, the exact columns, and the mean readings
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The rest of the model, as far as it bears on the form of the outcome's likelihood."""
+
+    robust: bool
+    is_noisy: bool  # some covariate is
+    is_misclassified: bool
+    offset: np.ndarray  # centred; 0-d if there is none
+    # (column, row): the formula's, but for the intercept, standardised, at the measured values.
+    columns: Callable[[], np.ndarray]
+
+
+@dataclass(frozen=True)
+class FirstFit:
+    """A provisional outcome's model at its mode, under the default priors."""
+
+    own: np.ndarray  # the values of `Family.kernel_parameters`
+    coefficients: int  # how many
+    # Each row's log density, less its normaliser, were the outcome the one given.
+    log_joint: Callable[[Outcome], np.ndarray]
+    # Each row's eta given its measurements: a mixture of normals, and their weights.
+    predictor: Callable[[], tuple[Eta, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A model of the same outcome that assumes less, and whose slopes should agree."""
+
+    family: "Family"
+    outcome: Outcome
+    tolerance: float  # in the rival's posterior sds
+    warning: str  # to format with `name`, `own` and `other`: a slope, and the two estimates
 
 
 class Family(ABC):
@@ -113,6 +153,22 @@ class Family(ABC):
     @abstractmethod
     def read(self, observed: Observed) -> Outcome:
         """Refuse values outside the support, and lay out copies of the rest for the kernel."""
+
+    def prepare(self, outcome: Outcome, setting: Setting) -> Outcome:
+        """What `read` gave, in the form that the likelihood takes beside these covariates."""
+        return outcome
+
+    def settle(self, outcome: Outcome, first: FirstFit) -> Outcome:
+        """Fix the constants of a provisional outcome. It must keep its number of parameters."""
+        return outcome
+
+    def rival(self, outcome: Outcome) -> Rival | None:
+        """From the outcome as it was read."""
+        return None
+
+    def findings(self, outcome: Outcome, draws: Mapping[str, np.ndarray]) -> Iterable[str]:
+        """Sentences for the printout, on what was allowed for and found."""
+        return ()
 
     def rough_target(
         self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray

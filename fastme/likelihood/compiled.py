@@ -1,15 +1,25 @@
 """A model's compiled posterior: its density, and the map from points to named values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastme._core import simd
 from fastme._core.density import Density
-from fastme.likelihood.layout import Layout
+from fastme.likelihood.layout import Description, Layout, Segment
 from fastme.parameters.tape import Program
 
 
 def density_of(layout: Layout) -> Density:
     return simd.kernel.RegressionDensity(layout)
+
+
+def describe(
+    layout: Layout, segment: Segment, points: np.ndarray, moments: bool = False
+) -> Description:
+    """A segment's rows, one by one, at each column of `points`."""
+    density = simd.kernel.RegressionDensity(replace(layout, segments=[segment]))
+    return Description.of(density.describe(points, moments)[0])
 
 
 def apply_in_place(program: Program, values: np.ndarray, outputs: int) -> None:

@@ -83,6 +83,26 @@ class Description(NamedTuple):
     def of(cls, fields: np.ndarray) -> "Description":
         return cls(fields[0], fields[1], fields[2], fields[3], fields[4::2], fields[5::2])
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Of the terms, given the measurements."""
+        return normalised(self.log_weight)[0]
+
+    @property
+    def log_joint(self) -> np.ndarray:
+        """(row, point): of the measurements and the outcome."""
+        return normalised(self.log_weight + self.log_likelihood)[1]
+
+
+def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights that sum to 1 over the first axis, and the log of what they summed to."""
+    if len(log_weights) == 1:
+        return np.broadcast_to(1.0, log_weights.shape), log_weights[0]
+    peak = log_weights.max(axis=0)
+    weights = np.exp(log_weights - peak)
+    total = weights.sum(axis=0)
+    return weights / total, peak + np.log(total)
+
 
 def aligned(columns: int, rows: int) -> np.ndarray:
     """An empty (column, row) array. A vector that straddled cache lines would load slowly."""

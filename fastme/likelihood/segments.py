@@ -22,7 +22,7 @@ class Slots:
     zero: int
     means: list[int]  # [component]
     covariances: list[list[int]]  # [component][stratum]
-    errors: np.ndarray  # (latent, latent): the error covariance within a visit
+    errors: np.ndarray  # (reading, reading): the part of their errors' covariance that isn't known
     shifts: list[int]  # of each latent's first reading
     log_weights: dict[tuple[int, int, int, int], int]  # component, truth, record or -1, outcome
     has_errors: bool  # whether any of `errors` isn't 0
@@ -48,8 +48,7 @@ class Sorter:
         self.latent = np.array([k for k, x in enumerate(latents) for _ in x.readings], np.intc)
         visit = np.array([r for x in latents for r in range(len(x.readings))], np.intc)
         self.shift = np.array(slots.shifts, np.intc)[self.latent] + visit
-        within = slots.errors[np.ix_(self.latent, self.latent)]
-        self.error = np.where(visit == visit[:, None], within, slots.zero).astype(np.intc)
+        self.error = slots.errors.astype(np.intc)
         varying = {pair for pair, slope in columns.slopes.items() if slope.ndim}
         self.shared_slopes = varying <= set(columns.splitters)
         self._index_known(outcome_scale)

@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from fastme.exceptions import InputError
+from fastme.families.base import Outcome, Setting
 from fastme.model import unknowns
 from fastme.model.attenuation import Regression
 from fastme.model.checks import check_dataset
+from fastme.model.coefficients import add_coefficients
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
 from fastme.model.model import Model
 from fastme.model.rough import Groundwork
+from fastme.model.settling import first_fit
 from fastme.model.wiring import intercept_correction, lay_out
 from fastme.parameters.tape import Value, exp
 from fastme.parameters.transforms import Parameters
+from fastme.sampling.mode import find_mode
 
 MAX_COMPONENTS = 10
 
@@ -38,6 +42,34 @@ def build_model(
         )
     ground = Groundwork.of(dataset)
     warnings = check_dataset(ground)
+    ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground)))
+    if not ground.dataset.y.is_provisional:
+        return _assemble(ground, priors, components, warnings)
+    first = _assemble(ground, None, components, warnings)
+    mode = find_mode(first.density(), first.search_start()).centre
+    ground = _with_outcome(ground, dataset.family.settle(first.dataset.y, first_fit(first, mode)))
+    model = _assemble(ground, priors, components, warnings)
+    return model if priors else replace(model, start=mode)
+
+
+def _setting(ground: Groundwork) -> Setting:
+    dataset, measurement = ground.dataset, ground.dataset.measurement
+    offset = np.zeros(()) if dataset.offset is None else dataset.offset - dataset.offset.mean()
+    is_noisy, is_misclassified = bool(measurement.names), measurement.discrete is not None
+    return Setting(dataset.robust, is_noisy, is_misclassified, offset, ground.measured_columns)
+
+
+def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:
+    if outcome is ground.dataset.y:
+        return ground
+    outcome = replace(outcome, original=ground.dataset.y.as_read)
+    return replace(ground, dataset=replace(ground.dataset, outcome=outcome))
+
+
+def _assemble(
+    ground: Groundwork, priors: Mapping[str, Any] | None, components: int, warnings: list[str]
+) -> Model:
+    dataset = ground.dataset
     parameters = Parameters(priors, dataset.columns.names)
     regression, errors = _declare(parameters, ground, components)
     layout, slots = lay_out(parameters, regression, errors)
@@ -67,6 +99,7 @@ def build_model(
         family_parameters=[p.name for p in regression.own],
         components=mixed,
         warnings=warnings,
+        allowances=parameters.allowances,
     )
     sorter = model.sorter(dataset, ground.z)
     segments = [segment for rows in sorter.groups() for segment in sorter.summed(rows)]
@@ -82,7 +115,7 @@ def _declare(
     parameters.defaults_on_sampled = components == 1 and not all(s.dof for s in ground.sizes)
     regression = Regression(
         ground,
-        unknowns.add_coefficients(parameters, dataset, ground.outcome),
+        add_coefficients(parameters, ground),
         dataset.family.add_parameters(parameters, dataset.y, ground.outcome.fit),
         unknowns.add_exposure(parameters, ground, [r.variance for r in roughs], components),
     )
@@ -103,7 +136,7 @@ def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[
         if len(bars) or 0 < ground.sizes[k].dof < math.inf:
             typical = float(np.median(bars)) / x.scale**2 if len(bars) else 0.0
             variance = unknowns.true_variance(exposure, k, ground.strata, ground.basis.factor)
-            yield (
-                f"reliability({x.name})",
-                variance / (variance + (errors.covariance[k][k] + typical)),
-            )
+            first = errors.latent.index(k)
+            error = errors.covariance[first][first] + typical
+            yield f"reliability({x.name})", variance / (variance + error)
+    yield from errors.derived

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastme.arguments import yes_or_no
 from fastme.data.columns import Columns, expand
 from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
@@ -32,6 +33,7 @@ class Dataset:
     measurement: Measurement
     outcome: Outcome | None
     labels: pd.Index
+    robust: bool  # whether to allow for what the model as stated assumes away
     offset_name: str | None = None
     offset: np.ndarray | None = None
     dropped: str = ""  # which rows were left out, in words
@@ -55,6 +57,7 @@ def read_dataset(
     family: object,
     errors: object,
     offset: Any,
+    robust: bool = True,
     like: Dataset | None = None,
 ) -> Dataset:
     """`like` differs only in the sizes of its errors, so its columns may save evaluating these."""
@@ -92,6 +95,7 @@ def read_dataset(
         measurement=measurement,
         outcome=outcome,
         labels=table.labels,
+        robust=yes_or_no("robust", robust),
         offset_name=offset,
         offset=offsets,
         dropped=dropped,
@@ -142,7 +146,7 @@ def without_errors(dataset: Dataset) -> Dataset:
         errors={},
         columns=Columns(columns.names, columns.intercept, values[..., rows], {}),
         measurement=Measurement(),
-        outcome=dataset.y.take(rows),
+        outcome=dataset.y.as_read.take(rows),
         labels=dataset.labels[rows],
         offset=None if dataset.offset is None else dataset.offset[rows],
         exposure_columns={},

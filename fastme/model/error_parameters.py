@@ -15,7 +15,7 @@ from fastme.model.unknowns import add_prevalence, pair_names
 from fastme.numerics.least_squares import residual_root
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value
-from fastme.parameters.transforms import Parameters
+from fastme.parameters.transforms import Parameter, Parameters
 
 CLEAR_SLOPE = 3.5  # standard errors from 0
 FLOOR = 1.5  # over the root of the rows
@@ -33,10 +33,13 @@ class RoughError:
 
 @dataclass(frozen=True)
 class ErrorParameters:
-    covariance: list[list[Value]]  # of the classical latents' errors, beyond what is known
-    shifts: list[list[Value]]  # of each of their readings
+    latent: list[int]  # that each reading measures
+    covariance: list[list[Value]]  # of the readings' errors, beyond what is known
+    shifts: list[list[Value]]  # of each latent's readings
+    repeated: dict[int, Parameter]  # the error sd of each latent that learns it from repeats
     prevalence: list[Value]  # of a discrete covariate
     record: ErrorLaw
+    derived: list[tuple[str, Value]]  # to report beside the parameters, in the data's units
 
 
 def rough_errors(ground: Groundwork, components: int) -> list[RoughError]:
@@ -64,23 +67,26 @@ def add_errors(
         scope = Scope(parameters, x.scale, rough.error, rough.variance, room)
         laws.append(design_of(dataset.errors, x.name).add_parameters(x.name, scope))
 
-    covariance = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
+    of_a_visit = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
     sds = {k: law.sd for k, law in enumerate(laws) if law.sd}
     names = pair_names("error_corr", [latents[k] for k in sds], "")
     within_a_visit = parameters.covariance(list(sds.values()), names).matrix()
     for (a, j), (b, k) in product(enumerate(sds), repeat=2):
-        covariance[j][k] = within_a_visit[a][b]
+        of_a_visit[j][k] = within_a_visit[a][b]
+    readings = [(k, r) for k, x in enumerate(latents) for r in range(len(x.columns))]
+    covariance = [[of_a_visit[j][k] * (r == s) for j, s in readings] for k, r in readings]
 
     shifts: list[list[Value]] = [[0.0] * len(x.columns) for x in latents]
     for x, law, own in zip(latents, laws, shifts, strict=True):
         for r in range(1, len(own) * law.is_shifted):
             own[r] = parameters.real(f"shift({x.columns[r]})", Prior("norm"), unit=x.scale).value
 
+    continuous = partial(ErrorParameters, [k for k, _ in readings], covariance, shifts, sds)
     if (variable := dataset.measurement.discrete) is None:
-        return ErrorParameters(covariance, shifts, [0.0] * ground.basis.size, ErrorLaw())
+        return continuous([0.0] * ground.basis.size, ErrorLaw(), [])
     prevalence = add_prevalence(parameters, ground, variable)
     law = design_of(dataset.errors, variable.name).add_parameters(variable.name, Scope(parameters))
-    return ErrorParameters(covariance, shifts, prevalence, law)
+    return continuous(prevalence, law, [])
 
 
 def _floor(ground: Groundwork, k: int) -> float:

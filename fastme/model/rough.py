@@ -58,6 +58,12 @@ class Groundwork:
         exposures = [rough_exposure(dataset, x, recorded) for x in dataset.measurement.classical]
         return cls(dataset, basis, strata, z, recorded, exposures, _outcome(dataset, exposures))
 
+    def measured_columns(self) -> np.ndarray:
+        """(column, row): the formula's, but for the intercept, scaled, with any gaps filled."""
+        x = _at_measured(self.dataset, self.exposures)
+        others = [j for j in range(len(x)) if j != self.dataset.columns.intercept]
+        return (x[others] - self.outcome.means[others, None]) / self.outcome.scales[others, None]
+
     @cached_property
     def sizes(self) -> list[ErrorSize]:
         """Of each latent's error. Ask only once its design has checked the data."""
@@ -101,11 +107,15 @@ def rough_exposure(dataset: Dataset, latent: Latent, z: list[np.ndarray]) -> Rou
     return RoughExposure(coefficients, max(float(spread), 1e-12), w)
 
 
+def _at_measured(dataset: Dataset, exposures: list[RoughExposure]) -> np.ndarray:
+    latents = [e.filled for e in exposures] + [np.zeros(()) for _ in dataset.measurement.assigned]
+    return dataset.measurement.as_recorded(dataset.columns.at(latents))
+
+
 def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
     """Scale the formula's columns, and refuse any that add nothing."""
     columns, outcome, n = dataset.columns, dataset.y, dataset.rows
-    latents = [e.filled for e in exposures] + [np.zeros(()) for _ in dataset.measurement.assigned]
-    x = dataset.measurement.as_recorded(columns.at(latents))
+    x = _at_measured(dataset, exposures)
     is_centred = columns.intercept is not None or dataset.family.has_baseline
     others = [j for j in range(len(x)) if j != columns.intercept]
     if n < len(others) + is_centred:

@@ -1,4 +1,4 @@
-"""The parameters of the outcome's regression, and of the noisy covariates' true values."""
+"""The parameters of the noisy covariates' true values."""
 
 import math
 from dataclasses import dataclass
@@ -9,21 +9,16 @@ import numpy as np
 
 from fastme.data.measurement import Discrete, Latent
 from fastme.model.basis import Basis
-from fastme.model.dataset import Dataset
-from fastme.model.rough import Groundwork, RoughOutcome
+from fastme.model.coefficients import AT_MEANS, WIDTH
+from fastme.model.rough import Groundwork
 from fastme.model.strata import Strata
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, dot, exp, total
 from fastme.parameters.transforms import HALF_NORMAL, Covariance, Parameter, Parameters
 
-WIDTH = 2.5  # of a default normal prior, on the inner scale
-# As a noisy log odds ratio grows, the likelihood levels off instead of falling, so under the usual
-# normal prior a small sample's intervals would cover too seldom.
-NOISY_LOG_ODDS_WIDTH, NOISY_LOG_ODDS_DOF = 1.25, 7.0
 # On the log odds of a misclassified covariate. A wider prior favours a prevalence near 0 or 1,
 # where uncertain rates explain the records alone and the covariate's slope can be anything.
 PREVALENCE_WIDTH = 1.25
-AT_MEANS = "{} at the covariates' means"
 
 # A mixture's components are kept from no width and no weight, where they would be unidentified.
 COMPONENT_MEAN = Prior("norm", scale=1.5)
@@ -42,24 +37,6 @@ class Exposure:
 
     def coefficients(self, component: int, latent: int) -> list[Value]:
         return [p.value for p in (self.intercepts[latent][component], *self.slopes[latent])]
-
-
-def add_coefficients(
-    parameters: Parameters, dataset: Dataset, rough: RoughOutcome
-) -> dict[int, Parameter]:
-    """From each of the formula's columns that has a coefficient to that parameter."""
-    coefficients, outcome = {}, dataset.y
-    for j, name in enumerate(dataset.columns.names):
-        centre, unit = rough.prior_centre[j], rough.fit.spread / rough.partial[j]
-        default = Prior("norm", centre, WIDTH * unit)
-        if dataset.family.link.latent_variance and dataset.columns.is_noisy(j):
-            default = Prior("t", centre, NOISY_LOG_ODDS_WIDTH * unit, (NOISY_LOG_ODDS_DOF,))
-        add = partial(parameters.real, name, default, rough.start[j])
-        if j != dataset.columns.intercept:
-            coefficients[j] = add(unit=outcome.scale / rough.scales[j])
-        elif not dataset.family.has_baseline:
-            coefficients[j] = add(unit=outcome.scale, origin=outcome.centre, default_words=AT_MEANS)
-    return coefficients
 
 
 def add_exposure(

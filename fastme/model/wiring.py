@@ -43,15 +43,15 @@ def lay_out(
     dataset, p = ground.dataset, ground.basis.size
     q, (bases, slopes) = len(exposure.slopes), _eta(regression)
     own = dataset.family.kernel_parameters(regression.own, dataset.y)
-    components = range(len(exposure.log_weights))
+    components, m = range(len(exposure.log_weights)), len(errors.latent)
     slots = Slots(
         zero=place([0.0]),
         means=[place_rows(exposure.coefficients(c, k) for k in range(q)) for c in components],
         covariances=[[place_rows(s.matrix()) for s in of] for of in exposure.covariances],
-        errors=place_rows(errors.covariance) + np.arange(q * q).reshape(q, q),
+        errors=place_rows(errors.covariance) + np.arange(m * m).reshape(m, m),
         shifts=[place(shifts) for shifts in errors.shifts],
         log_weights={key: place([w]) for key, w in _log_weights(exposure.log_weights, errors)},
-        has_errors=any(errors.covariance[k][k] for k in range(q)),
+        has_errors=any(errors.covariance[k][k] for k in range(m)),
     )
     parts = [parameters.log_prior()], bases, slopes, errors.prevalence, own
     log_prior, first_base, first_slope, prevalence, first_own = map(place, parts)

@@ -1,6 +1,6 @@
 """The model in words, for the printout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastme.model.model import Model
 MOST_LISTED = 6
 
 
-def facts(model: Model) -> list[tuple[str, str]]:
+def facts(model: Model, findings: list[str]) -> list[tuple[str, str]]:
     """(label, sentence) pairs: the outcome, each error, what they assume, and the rows."""
     dataset = model.dataset
     outcome = dataset.y.words
@@ -22,7 +22,17 @@ def facts(model: Model) -> list[tuple[str, str]]:
     found = [("Outcome", outcome), ("Errors", first), *(("", words) for words in others)]
     if assumptions := " ".join(_assumptions(model)):
         found.append(("Assumes", assumptions))
+    if findings:
+        found.append(("Allows for", " ".join(findings)))
     return [*found, ("Rows", f"{dataset.rows:,} used. {dataset.dropped}".strip())]
+
+
+def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
+    """What the model allowed for, and what it found of that."""
+    dataset, found = model.dataset, list(model.allowances)
+    for name in dataset.measurement.names:
+        found += design_of(dataset.errors, name).findings(name, draws)
+    return [*found, *dataset.family.findings(dataset.y, draws)]
 
 
 def _errors(dataset: Dataset) -> Iterator[str]:

@@ -86,6 +86,7 @@ class Parameters:
         self.start: list[float] = []
         self.log_jacobian: Value = 0.0
         self.defaults_on_sampled = False
+        self.allowances: list[str] = []  # for the printout: what the parameters allow for
         self._given = dict(priors or {})
         self._reserved = set(reserved)
         self._covariances: list[Covariance] = []
@@ -93,6 +94,10 @@ class Parameters:
     def unique(self, name: str) -> str:
         """`name`, with underscores added if one of the formula's terms has it."""
         return self.unique(name + "_") if name in self._reserved else name
+
+    def has_prior(self, name: str) -> bool:
+        """Whether the user gave it one."""
+        return name in self._given
 
     def coordinate(self, start: float) -> Expr:
         if len(self.start) >= MAX_PARAMETERS:

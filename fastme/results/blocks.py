@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from fastme.families.predictive import Eta
-from fastme.likelihood.compiled import density_of, slots_at
-from fastme.likelihood.layout import Description, Segment
+from fastme.likelihood.compiled import describe, slots_at
+from fastme.likelihood.layout import Description, Segment, normalised
 from fastme.likelihood.segments import Sorter
 from fastme.model.basis import OFFSET
 from fastme.model.dataset import Dataset
@@ -70,8 +70,7 @@ class Posterior:
             yield from (rows[start : start + step] for start in range(0, len(rows), step))
 
     def describe(self, segment: Segment, moments: bool = False) -> Description:
-        density = density_of(replace(self.model.layout, segments=[segment]))
-        return Description.of(density.describe(self.points, moments)[0])  # type: ignore[attr-defined]
+        return describe(self.model.layout, segment, self.points, moments)
 
     def predicted(self, new: NewRows) -> Iterator[Block]:
         """New rows, with no outcome."""
@@ -150,16 +149,6 @@ class Posterior:
     def _exact(self, rows: np.ndarray, eta: np.ndarray, context: np.ndarray) -> Block:
         zeros, ones = (np.broadcast_to(value, (1, *eta.shape)) for value in (0.0, 1.0))
         return Block(rows, Eta(eta[None], zeros, self.own, context[:, None]), ones, zeros[0])
-
-
-def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights that sum to 1 over the first axis, and the log of what they summed to."""
-    if len(log_weights) == 1:
-        return np.broadcast_to(1.0, log_weights.shape), log_weights[0]
-    peak = log_weights.max(axis=0)
-    weights = np.exp(log_weights - peak)
-    total = weights.sum(axis=0)
-    return weights / total, peak + np.log(total)
 
 
 def _among(groups: list[np.ndarray], wanted: np.ndarray | None) -> list[np.ndarray]:

@@ -28,7 +28,7 @@ class RegressionFit(Fit):
 
     def __init__(self, view: View, info: dict[str, Any]) -> None:
         title = f"{view.dataset.family.title}: {view.dataset.formula.text}"
-        heading = Report(title, words.facts(view.model))
+        heading = Report(title, words.facts(view.model, info["allowed_for"]))
         super().__init__(view.draws, view.model.priors, info, heading)
         self._view = view
 

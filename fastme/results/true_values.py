@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from fastme.exceptions import InputError
-from fastme.results.blocks import Posterior, normalised
+from fastme.likelihood.layout import normalised
+from fastme.results.blocks import Posterior
 
 ROUNDING = 1e-13  # an inner variance below this belongs to a value that was measured exactly
 

@@ -18,7 +18,14 @@ from fastme.studies.listening import listen
 
 
 def assume(
-    formula: str, data: Any, family: Family, errors: Any, offset: Any, variable: str, kind: str
+    formula: str,
+    data: Any,
+    family: Family,
+    errors: Any,
+    offset: Any,
+    robust: bool,
+    variable: str,
+    kind: str,
 ) -> tuple[Any, Callable[[float], Errors]]:
     """The data to fit, and the errors at each size. `kind` says what a size is."""
     parsed, table = parse(formula), Table(data)
@@ -29,7 +36,7 @@ def assume(
 
     def best_fit() -> dict[str, float]:
         with listen():  # the sweep's own fits give any warnings
-            model = build_model(read_dataset(formula, data, family, stated, offset))
+            model = build_model(read_dataset(formula, data, family, stated, offset, robust))
         mode = find_mode(model.density(), model.search_start()).centre
         return dict(zip(model.names, model.values_at(mode[:, None])[:, 0].tolist(), strict=True))
 

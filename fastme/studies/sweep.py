@@ -46,6 +46,7 @@ def sensitivity(
     priors: Mapping[str, Any] | None = None,
     offset: str | None = None,
     exposure_components: int = 1,
+    robust: bool = True,
     terms: str | Iterable[str] | None = None,
     level: float = 0.95,
     seed: Seed = None,
@@ -55,7 +56,7 @@ def sensitivity(
 
     Parameters
     ----------
-    formula, data, family, priors, offset, exposure_components
+    formula, data, family, priors, offset, exposure_components, robust
         As for `fastme.fit`.
     variable : str
         The variable whose error is in doubt.
@@ -109,14 +110,15 @@ def sensitivity(
         seed = int(generators(seed, 1)[0].integers(2**63))
     full = replace(Settings(**options), seed=seed, progress=False)
     runs = [full] if SHORT_RUN.keys() & options.keys() else [replace(full, **SHORT_RUN), full]
-    data, errors_at = assume(formula, data, read_family(family), errors, offset, variable, kind)
+    family = read_family(family)
+    data, errors_at = assume(formula, data, family, errors, offset, robust, variable, kind)
     entries = [errors_at(size) for size in sizes]  # so that a bad one is refused at once
-    first = read_dataset(formula, data, family, entries[0], offset)
+    first = read_dataset(formula, data, family, entries[0], offset, robust)
     names = _read_terms(terms, first, variable)
 
     def fit_at(entry: Mapping[Any, ErrorDesign]) -> RegressionFit:
         with listen():  # what it warns of is in its info
-            dataset = read_dataset(formula, data, family, entry, offset, like=first)
+            dataset = read_dataset(formula, data, family, entry, offset, robust, like=first)
             for settings in runs:
                 result = fit_dataset(dataset, priors, exposure_components, settings, perf_counter())
                 if result.info["draws_trusted"]:
