@@ -18,10 +18,10 @@ from .exceptions import DataWarning as DataWarning
 from .exceptions import InputError as InputError
 from .families.counts import NegativeBinomial as NegativeBinomial
 from .families.counts import Poisson as Poisson
+from .families.cox import Cox as Cox
 from .families.gaussian import Gaussian as Gaussian
 from .families.logistic import Logistic as Logistic
-from .families.survival import Cox as Cox
-from .families.survival import Weibull as Weibull
+from .families.weibull import Weibull as Weibull
 from .fitting import fit as fit
 from .reliability.likelihood import reliability_ml as reliability_ml
 from .reliability.regression import reliability_regression as reliability_regression

@@ -12,11 +12,14 @@ from fastme.exceptions import warn
 from fastme.families import Family
 from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place
+from fastme.misfit.dispersion import overdispersion
+from fastme.misfit.rivals import disagreements
+from fastme.misfit.sandwich import find_widening
+from fastme.misfit.scatter import scatter_of
 from fastme.model import words
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.model import Model
-from fastme.results.dispersion import overdispersion
 from fastme.results.regression import RegressionFit
 from fastme.results.view import View
 from fastme.sampling import convergence
@@ -110,23 +113,41 @@ def fit_dataset(
     mode = find_mode(model.density(), model.search_start())
     run = sample(model.density, mode, settings, len(model.names), may_lengthen=not model.components)
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
-    points = run.points[: len(model.start), :, ::every].copy()
+    sampled = run.points[: len(model.start)]
+    points = exact_points = sampled[..., ::every].copy()
+
+    scatter = scatter_of(model, mode.centre)
+    widening = None
+    if dataset.robust and (
+        widening := find_widening(model, mode, scatter.inflation if scatter else 1)
+    ):
+        widening.apply(sampled)
+        points = sampled[..., ::every].copy()
     apply_in_place(model.report, run.points, len(model.names))
     named = dict(zip(model.names, run.points, strict=True))
     order_components(model.components, named)
 
     problems = _problems(model, run.points, run.sampler, run.divergent)
-    misfits = overdispersion(model, points)
+    findings = words.findings(model, named)
+    misfits = [*overdispersion(model, points), *disagreements(model, mode, priors, components)]
+    if scatter and scatter.is_excessive and dataset.robust:
+        findings.append(scatter.words())
+    elif scatter and scatter.is_excessive:
+        misfits.append(f"{scatter.words()} These intervals are too narrow: let sigma be fitted.")
+    findings += [widening.words(model.coefficients)] if widening else []
     for message in misfits:
         warn(message)
     info = run.record() | {
         "rows_used": model.dataset.rows,
-        "allowed_for": words.findings(model, named),
+        "allowed_for": findings,
+        "widened": float(widening.factors.max()) if widening else 1.0,
+        "mswd": scatter.mswd if scatter else None,
         "warnings": model.warnings + problems + misfits,
         "draws_trusted": not problems,
         "seconds": perf_counter() - began,
     }
-    return RegressionFit(View(model, named, points, every, dict(priors or {})), info)
+    view = View(model, named, points, exact_points, every, dict(priors or {}))
+    return RegressionFit(view, info)
 
 
 def order_components(components: list[list[str]], draws: dict[str, np.ndarray]) -> None:
@@ -140,8 +161,12 @@ def order_components(components: list[list[str]], draws: dict[str, np.ndarray]) 
 
 
 def _problems(model: Model, values: np.ndarray, sampler: str, divergent: float) -> list[str]:
-    """Components that overlap trade places slowly, which harms nothing: they aren't checked."""
+    """Components that overlap trade places slowly, which harms nothing: they aren't checked.
+
+    Nor is what a family derives from its parameters, which may sit at a bound.
+    """
     labelled = {name for names in model.components for name in names}
+    labelled |= set(model.family_parameters).difference(model.priors)
     rows = [i for i, name in enumerate(model.names) if name not in labelled]
     names = [model.names[i] for i in rows]
     return convergence.check(names, values[rows] if labelled else values, sampler, divergent)

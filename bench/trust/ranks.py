@@ -84,6 +84,7 @@ def rank(cell: Cell, fits: int) -> Ranks:
             fit = quiet_fit(
                 **world.arguments(),
                 priors=world.priors,
+                robust=False,
                 sampler=cell.sampler,
                 chains=1,
                 draws=DRAWS,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Flags that go to `fastme.fit` as they are, and only if given, so that its defaults hold.
 _PASSED_ON = (
     "exposure_components",
+    "robust",
     "draws",
     "chains",
     "warmup",

@@ -54,18 +54,24 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
     replicates = _single(args, "replicates", "X=COLUMN,COLUMN,...")
     unshifted = _modified(args.no_shift, "no-shift", replicates, "replicates")
     for name, readings in replicates.items():
-        columns = map(unquote, readings)
+        columns = map(_visit, readings)
         entries.append((name, fastme.Replicates(*columns, shift=name not in unshifted)))
     for name, values in _single(
         args, "reliability", "X=0.7, or X=0.5,0.9 for a range", 1, 2
     ).items():
         r: Any = tuple(_number("reliability", value) for value in values)
         entries.append((name, fastme.Reliability(between=r) if r[1:] else fastme.Reliability(*r)))
-    for name, (proxy,) in _single(args, "validation", "X=COLUMN", 1).items():
-        entries.append((name, fastme.Validation(proxy=unquote(proxy))))
+    validated = _single(args, "validation", "X=COLUMN", 1)
+    records = _single(args, "misclassified", "X=SENSITIVITY,SPECIFICITY or X=COLUMN", 1, 2)
+    by = "validation or --misclassified"
+    differential = _modified(args.differential, "differential", validated | records, by)
+    exact = _modified(args.exact_reference, "exact-reference", validated, "validation")
+    for name, (proxy,) in validated.items():
+        design = fastme.Validation(unquote(proxy), name in differential, name in exact)
+        entries.append((name, design))
     for name, (sd,) in _single(args, "berkson", "X=COLUMN or X=NUMBER", 1).items():
         entries.append((name, fastme.Berkson(sd=_value(sd))))
-    entries += _misclassified(args)
+    entries += _misclassified(records, differential)
 
     described = [name for key, _ in entries for name in ([key] if isinstance(key, str) else key)]
     if twice := [name for name in described if described.count(name) > 1]:
@@ -99,9 +105,13 @@ def _covariance(text: str) -> tuple[tuple[str, ...], Any]:
     return tuple(names), fastme.Known(cov=[numbers[i : i + size] for i in range(0, size**2, size)])
 
 
-def _misclassified(args: Namespace) -> list[tuple[str, Any]]:
-    given = _single(args, "misclassified", "X=SENSITIVITY,SPECIFICITY or X=COLUMN", 1, 2)
-    differential = _modified(args.differential, "differential", given, "misclassified")
+def _visit(text: str) -> str | tuple[str, ...]:
+    if text.startswith("(") and text.endswith(")"):
+        return tuple(map(unquote, _split(text[1:-1], ",")))
+    return unquote(text)
+
+
+def _misclassified(given: dict[str, list[str]], differential: list[str]) -> list[tuple[str, Any]]:
     entries = []
     for name, values in given.items():
         known: dict[str, Any] = {"proxy": unquote(values[0])}

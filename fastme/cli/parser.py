@@ -102,10 +102,11 @@ def _add_errors(parser: argparse.ArgumentParser) -> None:
         ("--var", "X=VALUE", "the same, as a variance"),
         ("--corr", "A,B=VALUE", "the correlation of two errors that --sd gives"),
         ("--cov", "A,B=N,N,N,N", "a known error covariance matrix, row by row"),
-        ("--replicates", "X=W1,W2", "the columns that hold repeated readings of X"),
+        ("--replicates", "X=W1,W2", "repeated readings of X; by visit, X=(A1,A2),(B1,B2)"),
         ("--no-shift", "X", "X's later readings have the same mean as its first"),
         ("--reliability", "X=R", "a known reliability, or a range, as X=0.5,0.9"),
         ("--validation", "X=PROXY", "X holds the truth on some rows, PROXY a reading on all"),
+        ("--exact-reference", "X", "where X was validated, it has no error at all"),
         ("--berkson", "X=VALUE", "X was assigned; the truth scatters round it with this sd"),
         (
             "--misclassified",
@@ -113,7 +114,7 @@ def _add_errors(parser: argparse.ArgumentParser) -> None:
             "a binary X with this sensitivity and specificity, each a number or beta(a,b); "
             "or X=PROXY, to learn them from the rows where X holds the truth",
         ),
-        ("--differential", "X", "X's misclassification rates differ by outcome"),
+        ("--differential", "X", "X's validated proxy is recorded differently in cases"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=form, help=meaning)
 
@@ -143,6 +144,13 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         ("--offset", "added to the linear predictor, such as log person-years"),
     ):
         add(flag, metavar="COLUMN", help=meaning)
+    add(
+        "--no-robust",
+        dest="robust",
+        action="store_const",
+        const=False,
+        help="fit the model exactly as stated, and allow for no misfit",
+    )
     add("--exposure-components", type=int, metavar="K", help="true covariates mix K normals")
     add(
         "--prior",

@@ -29,6 +29,7 @@ class Latent:
     readings: np.ndarray  # (column, row), with NaN for a gap
     stand_in: np.ndarray | None = None  # an exact column that the truth is regressed on
     proxy: str | None = None  # that column's name, unless it is the variable's own
+    is_proxy: bool = False  # not in the formula: another's proxy, whose level follows the outcome
     centre: float = 0.0
     scale: float = 1.0
 
@@ -123,11 +124,13 @@ class Measurement:
     @property
     def names(self) -> list[str]:
         """Of the noisy covariates."""
-        return [x.name for x in (*self.latents, self.discrete) if x]
+        covariates = (x for x in self.latents if not x.is_proxy)
+        return [x.name for x in (*covariates, self.discrete) if x]
 
     @property
     def depends_on_outcome(self) -> bool:
-        return self.discrete is not None and self.discrete.by_outcome
+        has_proxy = any(x.is_proxy for x in self.latents)
+        return has_proxy or (self.discrete is not None and self.discrete.by_outcome)
 
     def latent(self, name: str) -> Latent:
         return next(x for x in self.latents if x.name == name)
@@ -146,7 +149,8 @@ class Measurement:
 
     def at_true_values(self, table: Table) -> "Measurement":
         """The same variables on new rows, each with its true value as its one reading."""
-        values = [table.numbers(x.name) for x in self.latents]
+        unused = np.zeros(len(table))
+        values = [unused if x.is_proxy else table.numbers(x.name) for x in self.latents]
         pairs = zip(self.latents, values, strict=True)
         if discrete := self.discrete:
             truth = read_levels(table, discrete.name, discrete.levels)

@@ -48,6 +48,8 @@ def _verdict(table: Table, name: str, others: np.ndarray, code: float) -> str | 
         return None
     ranges_away, rows = max(low - code, code - high) / (high - low), table.column(name) == code
     could_be_chance = abs(code) < 100 and rows.sum() == 1 and (code > 0 or ranges_away <= 1)
+    if could_be_chance and code < 0 <= low:  # unless the lower tail ends far too soon to reach it
+        could_be_chance = low - code <= FAR * (np.quantile(others, 0.1) - low)
     is_code = _is_nines(code) and not could_be_chance and (ranges_away > 1 or code < 0 <= low)
     if not (is_code or ranges_away > FAR):
         return None

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -19,6 +19,7 @@ from fastme.parameters.transforms import Parameter, Parameters
 
 Names = tuple[str, ...]  # the variables of one key of `errors=`
 Bars = Mapping[str, np.ndarray]  # from the outcome's column to the rows that need its error bar
+Room = Callable[[Callable[[Value], Value]], Value]
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,12 @@ class Observations:
 
     measurement: Measurement
     columns: Columns
+    covariates: list[str]  # the variables on the formula's right side
     z: list[np.ndarray]
     outcome: Outcome
     offset: np.ndarray | None
     labels: pd.Index
+    robust: bool  # whether to allow for what the design as stated assumes away
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,17 @@ class Scope:
     """Where a design declares its parameters. Variances are on the inner scale, in `unit` squared.
 
     If the data say little of the error, there is a `within_room`. Give it a function from the most
-    that the error's variance can be to that variance, and it returns the variance.
+    that the error's variance can be to that variance, and it returns the variance. `within_spread`
+    is the same, for an error that doesn't bear on the slopes.
     """
 
     parameters: Parameters
+    seen: Observations
     unit: float = 1.0
     rough_error: float = 0.0
     rough_variance: float = 1.0  # of the readings, if there is a `within_room`
-    within_room: Callable[[Callable[[Value], Value]], Value] | None = None
+    within_room: Room | None = None
+    within_spread: Room | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,11 @@ class ErrorLaw:
 
     variance: Value = 0.0  # of each reading's error
     sd: Parameter | None = None  # in its place, if errors at one visit may be correlated
+    # Each reading's error over that sd, as multiples of independent normals, which those of other
+    # variables may share by their keys. By default, reading r has {r: 1}.
+    sources: Sequence[Mapping[Hashable, Value]] = ()
     is_shifted: bool = False  # each later reading has its own mean
+    shift_of_cases: Value = 0.0  # for a latent that `is_proxy`
     chances: Sequence[list[list[Value]]] = ()  # of a record: [outcome, if it counts][truth][record]
 
 
@@ -114,7 +124,6 @@ class ErrorDesign(ABC):
 
     is_joint: ClassVar[bool] = False  # it may describe several variables, and the outcome
     is_replaceable: ClassVar[bool] = False  # new rows may bring an entry of their own
-    assumes: ClassVar[str] = ""  # a sentence for the printout
     if_empty: ClassVar[str] = "Column {column!r} is missing on every row. Drop it from the formula."
 
     @property
@@ -138,6 +147,14 @@ class ErrorDesign(ABC):
     def error_size(self, latent: Latent, measurement: Measurement) -> ErrorSize:
         """Override this if `add_parameters` gives the error a variance."""
         return ErrorSize(measurement.covariance(latent.name))
+
+    def loosened(self, measurement: Measurement, outcome: Outcome) -> Measurement:
+        """What `read` gave, with anything more that the default allows for."""
+        return measurement
+
+    def assumes(self, robust: bool) -> str:
+        """A sentence for the printout."""
+        return ""
 
     def findings(self, name: str, draws: Mapping[str, np.ndarray]) -> Iterable[str]:
         """Sentences for the printout, on what the default allowed for and found."""
@@ -172,7 +189,13 @@ Errors = dict[Names, ErrorDesign]
 
 
 def design_of(errors: Errors, name: str) -> ErrorDesign:
-    return next(design for names, design in errors.items() if name in names)
+    owners = [design for names, design in errors.items() if name in names]
+    return owners[0] if owners else next(d for k, d in errors.items() if name in d.stand_ins(k))
+
+
+def is_clear(draws: np.ndarray) -> bool:
+    """Whether nearly all the draws of a difference have one sign."""
+    return not 0.005 < np.mean(draws > 0) < 0.995
 
 
 def rows_in_words(count: int | np.integer) -> str:

@@ -1,7 +1,7 @@
 """A yes/no covariate that is sometimes recorded wrongly."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -15,13 +15,16 @@ from fastme.data.measurement import Discrete, Measurement, read_levels
 from fastme.data.table import Table, name_rows
 from fastme.errors import base
 from fastme.exceptions import InputError, RuledOutError
+from fastme.families import Outcome
 from fastme.numerics.evidence import VERY_CLEAR
-from fastme.parameters.priors import is_distribution, read_prior
-from fastme.parameters.tape import Value
-from fastme.parameters.transforms import UNIFORM
+from fastme.parameters.priors import Prior, is_distribution, read_prior
+from fastme.parameters.tape import Value, exp, log
+from fastme.parameters.transforms import UNIFORM, Parameters
 
 # The true level whose chance of being recorded rightly each rate is.
 RATES = {"sensitivity": 1, "specificity": 0}
+GROUPS = (" | controls", " | cases")
+DIFFERENCE = Prior("t", scale=0.7, shapes=(4.0,))  # between their rates, in log odds
 UNEQUAL_RATES = 9.21  # the 1% point of chi-square on 2 degrees of freedom
 
 
@@ -40,7 +43,8 @@ class Misclassified(base.ErrorDesign):
         The column of fallible records, when the variable's own holds the truth on some rows.
         Rates that aren't given are learnt from those rows.
     differential : bool
-        Give cases and controls their own rates. For a yes/no outcome.
+        Give cases and controls unrelated rates. For a yes/no outcome. By default, where both were
+        validated, their rates may differ but are drawn together.
 
     Examples
     --------
@@ -99,12 +103,23 @@ class Misclassified(base.ErrorDesign):
             )
         if pd.isna(table.column(columns[0])).all():
             raise InputError(f"The proxy {self.proxy!r} is missing on every row. Fill it in.")
-        return self._with_levels(names[0], table, levels)
+        return self._with_levels(names[0], table, levels, self.differential)
+
+    def loosened(self, measurement: Measurement, outcome: Outcome) -> Measurement:
+        variable = measurement.discrete
+        assert variable
+        validated = outcome.values[~np.isnan(variable.truth + variable.record)]
+        is_learnt = not all(isinstance(getattr(self, rate), Real) for rate in RATES)
+        if not (outcome.is_yes_no and is_learnt and len(np.unique(validated)) == 2):
+            return measurement
+        return replace(measurement, discrete=replace(variable, by_outcome=True))
 
     def read_new(self, names: base.Names, table: Table, fitted: Measurement) -> Measurement:
         assert fitted.discrete
         table.optional.update(names if self.proxy else ())
-        return self._with_levels(names[0], table, fitted.discrete.levels)
+        return self._with_levels(
+            names[0], table, fitted.discrete.levels, fitted.discrete.by_outcome
+        )
 
     def check(self, name: str, seen: base.Observations) -> Iterator[str]:
         variable = seen.measurement.discrete
@@ -134,7 +149,7 @@ class Misclassified(base.ErrorDesign):
                 f"differential=True needs the truth of {name!r} for some cases and some controls. "
                 "Validate both groups, or leave it out."
             )
-        is_testable = is_yes_no and is_validated.any() and not self.differential
+        is_testable = is_yes_no and is_validated.any() and not variable.by_outcome
         if is_testable and _has_unequal_rates(variable, y):
             yield (
                 f"The validated rows contradict equal error rates of {self.proxy!r} for cases and "
@@ -149,9 +164,24 @@ class Misclassified(base.ErrorDesign):
             default = UNIFORM if stated is None else read_prior(label, "proportion", stated)
             return scope.parameters.proportion(label, default, start=0.8).value
 
-        groups = [" | controls", " | cases"] if self.differential else [""]
-        rates = [(rate("sensitivity", given), rate("specificity", given)) for given in groups]
+        groups = GROUPS if self.differential else [""]
+        rates = [[rate(kind, given) for kind in RATES] for given in groups]
+        variable = scope.seen.measurement.discrete
+        if variable and variable.by_outcome and not self.differential:
+            pairs = zip(RATES, rates[0], strict=True)
+            apart = [_apart(scope.parameters, f"{kind}({name}", rate) for kind, rate in pairs]
+            rates = [list(of_group) for of_group in zip(*apart, strict=True)]
         return base.ErrorLaw(chances=[[[no, 1 - no], [1 - yes, yes]] for yes, no in rates])
+
+    def findings(self, name: str, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
+        learnt = [kind for kind in RATES if f"{kind}({name} | cases)" in draws]
+        if learnt and not self.differential:
+            yield f"Cases and controls may have {name} recorded differently."
+            for kind in learnt:
+                controls, cases = (draws[f"{kind}({name}{given})"] for given in GROUPS)
+                if base.is_clear(cases - controls):
+                    rates = f"{cases.mean():.2f} in cases, and {controls.mean():.2f} in controls"
+                    yield f"Its {kind} is {rates}."
 
     def describe(self, name: str, measurement: Measurement) -> str:
         variable = measurement.discrete
@@ -162,20 +192,21 @@ class Misclassified(base.ErrorDesign):
         rates = " and ".join(f"{rate} {_in_words(getattr(self, rate))}" for rate in RATES)
         if self.sensitivity is None and self.specificity is None:
             rates = "sensitivity and specificity learnt from the data"
-        groups = (
-            "separately for cases and controls" if self.differential else "whatever the outcome"
-        )
-        return f"{name} is sometimes wrong: {rates}, {groups}. Positive means {variable.levels[1]}."
+        groups = ", separately for cases and controls" if self.differential else ""
+        groups = groups if variable.by_outcome else ", whatever the outcome"
+        return f"{name} is sometimes wrong: {rates}{groups}. Positive means {variable.levels[1]}."
 
     def sweep(self, request: base.SweepRequest) -> base.Sweep:
         why = f"{request.variable!r} is Misclassified: sweep sensitivity= or specificity=."
         request.require(*RATES, why=why)
         return base.Sweep(lambda size: replace(self, **{request.kind: size}))  # type: ignore[arg-type]
 
-    def _with_levels(self, name: str, table: Table, levels: list[Any]) -> Measurement:
+    def _with_levels(
+        self, name: str, table: Table, levels: list[Any], by_outcome: bool
+    ) -> Measurement:
         truth = read_levels(table, name, levels) if self.proxy else np.full(len(table), np.nan)
         record = read_levels(table, self.proxy or name, levels)
-        return Measurement(discrete=Discrete(name, levels, truth, record, self.differential))
+        return Measurement(discrete=Discrete(name, levels, truth, record, by_outcome))
 
     def _check_fixed_rate(
         self, variable: Discrete, rate: str, value: float, rows: pd.Index
@@ -195,6 +226,20 @@ class Misclassified(base.ErrorDesign):
                 f"which a {rate} of {value:g} rules out even if every row truly were. Check the "
                 f"{rate}, and that {variable.levels[1]} is the positive level."
             )
+
+
+def _apart(parameters: Parameters, label: str, typical: Value) -> tuple[Value, Value]:
+    """The rates of controls and of cases, whose log odds lie on either side of the typical."""
+    if isinstance(typical, float):
+        return typical, typical
+    names = [f"{label}{given})" for given in GROUPS]
+    words = "above the controls' by {} in log odds"
+    own = parameters.departure(names[1], "proportion", DIFFERENCE, default_words=words)
+    ratio = exp(own.value / 2)
+    controls, cases = (typical / (typical + (1 - typical) * r) for r in (ratio, 1 / ratio))
+    own.move(cases, log(cases * (1 - cases)))
+    parameters.derived.append((names[0], controls))
+    return controls, cases
 
 
 def _in_words(rate: Any) -> str:

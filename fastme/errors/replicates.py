@@ -1,10 +1,9 @@
 """Repeated readings, which show the size of their own error."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
@@ -12,24 +11,27 @@ from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
+from fastme.errors.replicate_checks import Visits, check_readings
 from fastme.exceptions import InputError
-from fastme.parameters.tape import log, sqrt
-from fastme.parameters.transforms import HALF_NORMAL
+from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Value, exp, log, sqrt
+from fastme.parameters.transforms import HALF_NORMAL, Parameter
 
-ENOUGH_PAIRS = 50  # to judge whether two readings are of one thing
+LOG_RATIO = Prior("cauchy", scale=0.1)  # of a later reading's error sd to the first's
 
 
 @dataclass(frozen=True, init=False)
 class Replicates(base.ErrorDesign):
     """Repeated readings, any of them missing, from which the error variance is estimated.
 
-    Where several variables have replicates, their r-th readings count as one visit, and the
+    Where several variables have replicates, their r-th readings count as taken together, and the
     correlation of their errors is estimated.
 
     Parameters
     ----------
-    *readings : str
-        Two or more columns. The first sets the level of the true value.
+    *readings : str, or tuple of str
+        Two or more columns. The first sets the level of the true value. A tuple is one visit,
+        whose readings share part of their error.
     shift : bool
         Whether each later reading has its own mean shift.
 
@@ -38,33 +40,56 @@ class Replicates(base.ErrorDesign):
     >>> errors = {"sbp": Replicates("sbp1", "sbp2")}
     """
 
+    visits: Visits
     readings: tuple[str, ...]
     shift: bool
 
-    assumes = "A variable's readings have independent errors of one size."
     if_empty = (
         "Column {column!r} is missing on every row, so it is no replicate of {name!r}. Leave it "
         "out; if no row is measured twice, use Known or Reliability."
     )
 
-    def __init__(self, *readings: str, shift: bool = True) -> None:
-        if not all(isinstance(reading, str) for reading in readings):
-            raise InputError('Replicates takes column names, one by one: Replicates("w1", "w2").')
-        if len(set(readings)) < max(len(readings), 2):
+    def __init__(self, *readings: str | tuple[str, ...], shift: bool = True) -> None:
+        visits = tuple(tuple(v) if isinstance(v, tuple | list) else (v,) for v in readings)
+        columns = tuple(column for visit in visits for column in visit)
+        is_one_list = len(visits) == 1 < len(columns)
+        if is_one_list or not (all(visits) and all(isinstance(c, str) for c in columns)):
+            raise InputError(
+                'Replicates takes column names, one by one: Replicates("w1", "w2"). Or it takes '
+                'two or more visits: Replicates(("a1", "a2"), ("b1", "b2")).'
+            )
+        if len(set(columns)) < max(len(columns), 2):
             raise InputError(
                 f"Replicates{readings} needs two or more different columns. For a single "
                 "reading, use Known or Reliability."
             )
-        object.__setattr__(self, "readings", readings)
-        object.__setattr__(self, "shift", shift)
+        for field, value in (("visits", visits), ("readings", columns), ("shift", shift)):
+            object.__setattr__(self, field, value)
+
+    @property
+    def has_visits(self) -> bool:
+        return len(self.visits) < len(self.readings)
+
+    @property
+    def columns(self) -> base.Names:
+        return self.readings
 
     def reading_columns(self, names: base.Names) -> base.Names:
         return self.readings
 
+    def assumes(self, robust: bool) -> str:
+        whose = "Different visits" if self.has_visits else "A variable's readings"
+        return f"{whose} have independent errors{' of one size' * (not robust)}."
+
     def error_size(self, latent: Latent, measurement: Measurement) -> base.ErrorSize:
         mean, repeats = latent.mean_reading, np.maximum(latent.counts - 1, 0).sum()
         squares = sum(np.nansum((reading - mean) ** 2) for reading in latent.readings)
-        return base.ErrorSize(np.array(squares / repeats), repeats, is_stated=False)
+        dof = repeats
+        if self.has_visits:  # only a second visit shows the error that a visit's readings share
+            firsts = [self.readings.index(visit[0]) for visit in self.visits]
+            attended = np.logical_or.reduceat(~np.isnan(latent.readings), firsts)
+            dof = np.maximum(attended.sum(axis=0) - 1, 0).sum()
+        return base.ErrorSize(np.array(squares / repeats), dof, is_stated=False)
 
     def read(self, names: base.Names, table: Table, bars: base.Bars) -> Measurement:
         return Measurement([Latent.read(table, names[0], self.readings)])
@@ -79,51 +104,50 @@ class Replicates(base.ErrorDesign):
         return self.read(names, table, {})
 
     def check(self, name: str, seen: base.Observations) -> Iterator[str]:
-        latent = seen.measurement.latent(name)
-        pairs = list(_pairs(latent))
-        if not pairs:
-            raise InputError(
-                f"No row has two readings of {name!r}, so nothing shows the size of its "
-                "error. Add rows that were measured twice, or use Known or Reliability."
-            )
-        copies = [pair for pair in pairs if pair.is_copy]
-        if len(copies) == len(pairs):
-            raise InputError(
-                f"The readings of {name!r} are copies of each other, to a millionth of "
-                "their spread, so they show no error. Check the columns, or treat it as exact."
-            )
-        for pair in copies:
-            if pair.count >= ENOUGH_PAIRS:
-                raise InputError(
-                    f"The readings {pair.names[0]!r} and {pair.names[1]!r} are copies of each "
-                    f"other, which would hide part of the error of {name!r}. Leave one out."
-                )
-        yield from _check_alike(name, pairs)
-        for pair in pairs:
-            if pair.count >= ENOUGH_PAIRS and (mismatch := _mismatch(latent, pair)):
-                yield (
-                    f"{pair.names[0]!r} and {pair.names[1]!r} don't look like two readings of "
-                    f"{name!r}: {mismatch}"
-                )
-                return
+        return check_readings(seen.measurement.latent(name), self.visits, seen.robust)
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
-        parameters, name = scope.parameters, f"error_sd({name})"
-        if scope.within_room:
-            start = min(max(scope.rough_error / scope.rough_variance, 1e-6), 0.8)
-            value = sqrt(scope.within_room(partial(parameters.between, 0.0, start=start)))
-            parameters.log_jacobian -= log(value)
-            sd = parameters.add(name, "scale", value, HALF_NORMAL, unit=scope.unit)
-        else:
-            sd = parameters.positive(name, math.sqrt(scope.rough_error), unit=scope.unit)
-        return base.ErrorLaw(sd=sd, is_shifted=self.shift)
+        first = _add_first_sd(f"error_sd({name})", scope)
+        ratios: list[Value] = [1.0] * len(self.readings)
+        for r, column in enumerate(self.readings[1:] if scope.seen.robust else (), 1):
+            words = f"{first.name} times the exp of {{}}"
+            own = scope.parameters.departure(
+                f"error_sd({name} | {column})",
+                "scale",
+                LOG_RATIO,
+                unit=scope.unit,
+                default_words=words,
+            )
+            ratios[r] = exp(own.value)
+            own.move(first.value * ratios[r], log(first.value) + own.value)
+        shared: Value = 0.0
+        if self.has_visits:
+            shared = scope.parameters.proportion(f"visit_corr({name})").value
+        visit_of = [v for v, visit in enumerate(self.visits) for _ in visit]
+        sources: list[dict[Hashable, Value]] = [
+            {r: ratio * sqrt(1 - shared), ("visit", v): ratio * sqrt(shared)}
+            for r, (v, ratio) in enumerate(zip(visit_of, ratios, strict=True))
+        ]
+        return base.ErrorLaw(sd=first, sources=sources, is_shifted=self.shift)
+
+    def findings(self, name: str, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
+        later = {
+            c: draws[key] for c in self.readings if (key := f"error_sd({name} | {c})") in draws
+        }
+        if later:
+            yield f"The readings of {name} may differ in the size of their errors."
+        for column, sd in later.items():
+            if base.is_clear(np.log(ratio := sd / draws[f"error_sd({name})"])):
+                times = f"{np.median(ratio):.2g} times"
+                yield f"The error sd of {column} is {times} that of {self.readings[0]}."
 
     def describe(self, name: str, measurement: Measurement) -> str:
         repeated = base.rows_in_words(np.count_nonzero(measurement.latent(name).counts > 1))
         shifts = f" {self.readings[0]} sets the level; later readings may be shifted."
+        listed = ", ".join(v[0] if len(v) == 1 else f"({', '.join(v)})" for v in self.visits)
         return (
-            f"{name} was read as {', '.join(self.readings)}; the size of the error comes from the "
-            f"{repeated} with two or more readings.{shifts * self.shift}"
+            f"{name} was read as {listed}{' by visit' * self.has_visits}; the size of the error "
+            f"comes from the {repeated} with two or more readings.{shifts * self.shift}"
         )
 
     def sweep(self, request: base.SweepRequest) -> base.Sweep:
@@ -136,78 +160,28 @@ class Replicates(base.ErrorDesign):
         latent = Latent.read(request.table, name, self.readings)
         latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in self.readings]
         spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
-        roots = np.sqrt(np.maximum(latent.counts, 1))
+        roots = self._gain(name, latent, best)
         roots = roots if np.ptp(roots) else roots[0]
         return base.Sweep(
             lambda size: Known(sd=np.asarray(request.sd_at(size, spread) / roots)),
             {name: latent.mean_reading},
         )
 
-
-@dataclass(frozen=True)
-class _Pair:
-    """Two readings on the rows that have both, on the inner scale."""
-
-    names: tuple[str, str]
-    count: int
-    variances: tuple[float, float]
-    spread: float  # the variance of their difference
-    log_noise: float  # the sampling variance of its log
-    is_copy: bool
+    def _gain(self, name: str, latent: Latent, best: Mapping[str, float]) -> np.ndarray:
+        """The first reading's error sd over that of each row's mean reading."""
+        first, shared = best[f"error_sd({name})"], best.get(f"visit_corr({name})", 0.0)
+        ratios = [[best.get(f"error_sd({name} | {c})", first) / first] for c in self.readings]
+        sds = ~np.isnan(latent.readings) * np.array(ratios)
+        of_visits = np.add.reduceat(sds, [self.readings.index(v[0]) for v in self.visits])
+        variance = (1 - shared) * (sds**2).sum(axis=0) + shared * (of_visits**2).sum(axis=0)
+        return np.maximum(latent.counts, 1) / np.sqrt(np.where(latent.counts, variance, 1))
 
 
-def _pairs(latent: Latent) -> Iterator[_Pair]:
-    named = zip(latent.columns, latent.readings, strict=True)
-    for (a, first), (b, second) in combinations(named, 2):
-        difference = (first - second) / latent.scale
-        has_both = ~np.isnan(difference)
-        if not has_both.any():
-            continue
-        difference = difference[has_both]
-        squares = (difference - difference.mean()) ** 2
-        count, spread = len(squares), float(squares.mean())
-        is_constant = spread <= 1e-12  # any less, and the readings' covariance can't be inverted
-        log_noise = math.inf if is_constant else max(squares.var() / spread**2, 2) / count
-        variances = (
-            first[has_both].var() / latent.scale**2,
-            second[has_both].var() / latent.scale**2,
-        )
-        is_copy = is_constant and (count > 2 or not difference.any())
-        yield _Pair((a, b), count, variances, spread, log_noise, is_copy)
-
-
-def _check_alike(name: str, pairs: list[_Pair]) -> Iterator[str]:
-    """With independent errors of one size, every difference has the same variance."""
-    precise = sorted((pair for pair in pairs if pair.log_noise < 0.1), key=lambda p: p.spread)
-    if len(precise) < 2:
-        return
-    low, high = precise[0], precise[-1]
-    ratio = high.spread / low.spread
-    if ratio > 1.3 and math.log(ratio) > 4 * math.sqrt(low.log_noise + high.log_noise):
-        yield (
-            f"The readings of {name!r} aren't alike: {' - '.join(high.names)} varies "
-            f"{ratio:.1f} times as much as {' - '.join(low.names)}. If some come from the "
-            "same visit they share part of their error, and the correction is too small: "
-            "average each visit first, and give the averages as the replicates."
-        )
-
-
-def _mismatch(latent: Latent, pair: _Pair) -> str | None:
-    """Why two columns can't be one true value plus errors of one size, and what to do."""
-    low, high = sorted(pair.variances)
-    if high > 3 * low:
-        # Measuring again only after a high first reading narrows the first on those rows alone.
-        narrow, wide = pair.names if low == pair.variances[0] else pair.names[::-1]
-        overall = dict(zip(latent.columns, np.nanvar(latent.readings, axis=1), strict=True))
-        if overall[wide] > 3 * overall[narrow]:
-            return (
-                f"{wide!r} is far more spread out than {narrow!r}. Check their units, and for a "
-                "code such as 0 or -99 that means missing."
-            )
-    covariance = (low + high - pair.spread) / 2
-    if covariance < math.sqrt(low * high / pair.count):
-        return (
-            "they hardly go together, so it may be all noise, and its slope then rests on the "
-            "priors. Check that the rows of the two columns match."
-        )
-    return None
+def _add_first_sd(name: str, scope: base.Scope) -> Parameter:
+    parameters = scope.parameters
+    if not scope.within_room:
+        return parameters.positive(name, math.sqrt(scope.rough_error), unit=scope.unit)
+    start = min(max(scope.rough_error / scope.rough_variance, 1e-6), 0.8)
+    value = sqrt(scope.within_room(partial(parameters.between, 0.0, start=start)))
+    parameters.log_jacobian -= log(value)
+    return parameters.add(name, "scale", value, HALF_NORMAL, unit=scope.unit)

@@ -3,10 +3,11 @@
 from fastme.exceptions import InputError, suggest
 from fastme.families.base import Family, Outcome
 from fastme.families.counts import NegativeBinomial, Poisson
+from fastme.families.cox import Cox
 from fastme.families.gaussian import Gaussian
 from fastme.families.links import TIMES
 from fastme.families.logistic import Logistic
-from fastme.families.survival import Cox, Weibull
+from fastme.families.weibull import Weibull
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family for family in (Gaussian, Logistic, Poisson, NegativeBinomial, Weibull, Cox)

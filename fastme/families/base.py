@@ -14,7 +14,7 @@ from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.families.links import Link, Support
 from fastme.families.predictive import Eta, Noise
-from fastme.parameters.tape import Value
+from fastme.parameters.tape import Value, dot
 from fastme.parameters.transforms import Parameter, Parameters
 
 
@@ -42,6 +42,27 @@ class Observed:
 
 
 @dataclass(frozen=True)
+class Blur:
+    """The mean variance of eta given the measurements, as a first fit found it."""
+
+    matrix: np.ndarray  # of its quadratic form in the inner coefficients
+    fitted: float
+
+    def at(self, coefficients: Sequence[Value]) -> Value:
+        rows = np.flatnonzero(self.matrix.any(axis=0)).tolist()
+        noisy = [coefficients[j] for j in rows]
+        return dot(noisy, [dot(self.matrix[j, rows].tolist(), noisy) for j in rows])
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What a cell of rows adds to the family's own parameters."""
+
+    factor: Value = 1.0  # on its variance
+    blur: Value = 0.0
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The outcome as the kernel reads it. In the data's units, eta is centre + scale * eta."""
 
@@ -61,6 +82,13 @@ class Outcome:
     censoring: np.ndarray | None = None  # 1 where the outcome is below `values`, -1 where above
     is_yes_no: bool = False
     normal_kernel: int | None = None  # the one of `kernels`, if any, that is normal around eta
+    is_quicker_sorted: bool = False  # the kernel shares work among adjacent rows of one value
+    # The rest are set by `Family.prepare` and `Family.settle`.
+    by_mean: str | None = None  # a link, if only the mean given the measurements is modelled
+    weights: np.ndarray | None = None  # of each row's log likelihood, if not 1
+    excess: float = 0.0  # the spread beyond the family's, in the family's own measure
+    blur: Blur | None = None
+    clock: Any = None
     is_provisional: bool = False  # it waits for `Family.settle`
     original: "Outcome | None" = None  # before `Family.prepare`
 
@@ -73,9 +101,20 @@ class Outcome:
         """On every row, so that least squares describes it."""
         return self.normal_kernel is not None and len(self.kernels) == 1
 
+    def weighted(self, weights: np.ndarray, excess: float) -> "Outcome":
+        """For a kernel whose log likelihood is linear in its columns."""
+        plain = self.as_read
+        return replace(
+            self,
+            columns=plain.columns * weights,
+            log_normaliser=plain.log_normaliser * weights,
+            weights=weights,
+            excess=excess,
+        )
+
     def take(self, rows: np.ndarray | slice) -> "Outcome":
         per_row = ("values", "columns", "log_normaliser", "kernel_of_row", "context", "censoring")
-        fields = {name: getattr(self, name) for name in per_row}
+        fields = {name: getattr(self, name) for name in (*per_row, "weights")}
         return replace(self, **{k: v[..., rows] for k, v in fields.items() if np.ndim(v)})
 
 
@@ -110,6 +149,8 @@ class FirstFit:
     log_joint: Callable[[Outcome], np.ndarray]
     # Each row's eta given its measurements: a mixture of normals, and their weights.
     predictor: Callable[[], tuple[Eta, np.ndarray]]
+    # Given whether to count the variance within each of those normals, or only that between them.
+    blur: Callable[[bool], Blur]
 
 
 @dataclass(frozen=True)
@@ -188,9 +229,35 @@ class Family(ABC):
         """Its own. With the identity link, the first is the sd around eta."""
         return []
 
-    def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
+    def has_free_spread(self, outcome: Outcome) -> bool:
+        """Whether its first parameter sets the outcome's variance, which may differ by cell."""
+        return False
+
+    def kernel_parameters(
+        self, own: list[Parameter], outcome: Outcome, spread: Spread
+    ) -> list[Value]:
         """What the compiled family finds in `own`."""
         return [parameter.value for parameter in own]
+
+    def parameters_given_truth(
+        self, own: list[Parameter], outcome: Outcome, spread: Spread
+    ) -> list[Value]:
+        """The same for the kernels of `given_truth`, and for predictions."""
+        return self.kernel_parameters(own, outcome, replace(spread, blur=0.0))
+
+    def derived(
+        self, own: list[Parameter], outcome: Outcome, spread: Spread
+    ) -> Iterable[tuple[str, Value]]:
+        """What to report beside its parameters, in the data's units."""
+        return ()
+
+    def given_truth(self, outcome: Outcome) -> Outcome:
+        """The outcome as it depends on the true covariates, which says what they may have been."""
+        return replace(outcome, by_mean=None)
+
+    def fixed_scatter(self) -> bool:
+        """Whether the user has stated all of a normal outcome's variance."""
+        return False
 
     def intercept_shift(self, own: Sequence[Any] | np.ndarray, outcome: Outcome) -> Any:
         """What the inner intercept lacks of the user's, beyond the centring of columns.
@@ -229,6 +296,10 @@ class Family(ABC):
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The chance of an outcome of at most y, which is (row, 1). Its tails must be right."""
 
+    def log_density(self, y: np.ndarray, eta: Eta, weights: np.ndarray) -> np.ndarray:
+        """For an outcome with `weights`, whose kernel is no density. Those here mix the terms."""
+        raise NotImplementedError
+
     def survival(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The chance of no event by `time`, which is (row, 1)."""
         return 1 - self.cdf(time, eta, outcome)
@@ -246,6 +317,10 @@ def check_names(family: Family, **columns: object) -> None:
 def log_factorial(counts: np.ndarray) -> np.ndarray:
     codes, values = pd.factorize(counts)
     return np.array([math.lgamma(value + 1) for value in values])[codes]
+
+
+def times_in_words(ratio: float) -> str:
+    return f"{ratio:.1f} times" if ratio < 9.95 else f"{ratio:,.0f} times"
 
 
 def one_level(name: str, value: object) -> InputError:

@@ -1,7 +1,7 @@
 """Linear regression, with limits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -12,7 +12,9 @@ from fastme.data.levels import read_flag
 from fastme.data.measurement import shrink_imprecise
 from fastme.data.table import Table, name_rows
 from fastme.exceptions import InputError
+from fastme.families import base
 from fastme.families.base import Family, Observed, Outcome, RoughFit, check_names, one_level
+from fastme.families.censored import censored_moments
 from fastme.families.limit_checks import check_limits
 from fastme.families.links import IDENTITY, REAL
 from fastme.families.predictive import Eta, Noise
@@ -74,6 +76,9 @@ class Gaussian(Family):
             )
         net = shrink_imprecise(net, observed.error_variance)
         centre, scale = float(net.mean()), float(net.std(ddof=1))
+        if sides.any():
+            shift, stretch = censored_moments((net - centre) / scale, sides)
+            centre, scale = centre + scale * shift, scale * stretch
         inner, constant = (y - centre) / scale, -math.log(scale * math.sqrt(2 * math.pi))
         outcome = Outcome(
             observed.name,
@@ -96,6 +101,25 @@ class Gaussian(Family):
             log_normaliser=np.where(sides, 0.0, constant),
             censoring=sides,
         )
+
+    def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
+        """A misclassified covariate would be sorted to explain any skew or heavy tail."""
+        if not (setting.robust and setting.is_misclassified):
+            return outcome
+        return replace(outcome, by_mean=self.link.name, is_provisional=True)
+
+    def settle(self, outcome: Outcome, first: base.FirstFit) -> Outcome:
+        return replace(outcome, blur=first.blur(False))
+
+    def has_free_spread(self, outcome: Outcome) -> bool:
+        return self.sigma is None
+
+    def fixed_scatter(self) -> bool:
+        return self.sigma is not None
+
+    def findings(self, outcome: Outcome, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
+        if outcome.by_mean:
+            yield "The slopes are learnt from the outcome's mean, and not from its shape."
 
     def rough_target(
         self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray
@@ -130,9 +154,19 @@ class Gaussian(Family):
         default = Prior("halfnorm", scale=fit.spread)
         return [parameters.positive("sigma", fit.residual_sd, default, unit=outcome.scale)]
 
-    def kernel_parameters(self, own: list[Parameter], outcome: Outcome) -> list[Value]:
-        sigma = own[0].value if self.sigma is None else self.sigma / outcome.scale
-        return [sigma * sigma]
+    def kernel_parameters(
+        self, own: list[Parameter], outcome: Outcome, spread: base.Spread
+    ) -> list[Value]:
+        """With sigma fixed, a blur that followed the slopes would let the spread set them."""
+        if self.sigma is None:
+            return [(own[0].value * own[0].value + spread.blur) * spread.factor]
+        blur = outcome.blur.fitted if outcome.blur and outcome.by_mean else 0.0
+        return [(self.sigma / outcome.scale) ** 2 + blur]
+
+    def parameters_given_truth(
+        self, own: list[Parameter], outcome: Outcome, spread: base.Spread
+    ) -> list[Value]:
+        return super().parameters_given_truth(own, self.given_truth(outcome), spread)
 
     def without_errors(self) -> Family:
         return replace(self, sigma=None)

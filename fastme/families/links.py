@@ -10,16 +10,17 @@ import numpy as np
 class Link:
     """Noise in eta that is ignored may flatten every coefficient, or raise the mean."""
 
+    name: str  # as registered in `_core/families/marginal.pxi`
     inverse: Callable[[np.ndarray], np.ndarray]
     ratio: str | None = None  # what exp(coefficient) is called
     latent_variance: float | None = None  # of the normal whose cdf is closest to the inverse
     noise_raises_mean: bool = False
 
 
-IDENTITY = Link(np.asarray)
-LOGIT = Link(lambda eta: np.exp(-np.logaddexp(0, -eta)), "odds ratio", 1 / 0.346)
-LOG = Link(np.exp, "rate ratio", noise_raises_mean=True)
-LOG_HAZARD = Link(np.exp, "hazard ratio")
+IDENTITY = Link("identity", np.asarray)
+LOGIT = Link("logit", lambda eta: np.exp(-np.logaddexp(0, -eta)), "odds ratio", 1 / 0.346)
+LOG = Link("log", np.exp, "rate ratio", noise_raises_mean=True)
+LOG_HAZARD = Link("log", np.exp, "hazard ratio")
 
 
 @dataclass(frozen=True)

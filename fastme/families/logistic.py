@@ -1,6 +1,7 @@
 """Logistic regression, of a yes/no outcome or of successes out of trials."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +9,16 @@ import numpy as np
 from fastme.data.levels import as_indicator, two_levels
 from fastme.data.table import Table
 from fastme.exceptions import InputError
+from fastme.families import base
 from fastme.families.base import Family, Observed, Outcome, check_names, log_factorial, one_level
+from fastme.families.excess import added_share, pearson_ratio
 from fastme.families.links import LOGIT, SUCCESSES
 from fastme.families.predictive import Eta, Noise, exp
+from fastme.parameters.tape import Value
+from fastme.parameters.transforms import Parameter
+
+# The correlation of a row's trials stays within these, where a beta distribution can be computed.
+LEAST_CORRELATION, MOST_CORRELATION = 1e-8, 0.999
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,49 @@ class Logistic(Family):
             is_yes_no=True,
         )
 
+    def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
+        """Only several trials in a row have a spread that could mislead."""
+        if not setting.robust or _trials(outcome).max() <= 1:
+            return outcome
+        by_mean = self.link.name if setting.is_noisy else None
+        return replace(outcome, by_mean=by_mean, is_provisional=True)
+
+    def settle(self, outcome: Outcome, first: base.FirstFit) -> Outcome:
+        """Weigh each row by its binomial variance over its whole variance."""
+        trials = _trials(outcome)
+        chance, blur = (values[:, 0] for values in _chance_and_correlation(*first.predictor()))
+        squares = (outcome.values - trials * chance) ** 2
+        binomial = np.maximum(trials * chance * (1 - chance), 1e-12)
+        others, dof = np.maximum(trials - 1, 0), int(np.count_nonzero(trials)) - first.coefficients
+        variance, growth = binomial * (1 + others * blur), binomial * others * (1 - blur)
+        excess = min(added_share(squares, variance, growth, dof), MOST_CORRELATION)
+        if outcome.by_mean:
+            return outcome.weighted(binomial / (variance + excess * growth), excess)
+        ratio = pearson_ratio(squares[trials > 0], binomial[trials > 0], dof)  # keeps the estimate
+        return outcome.weighted(np.full(len(trials), 1 / ratio), excess) if ratio > 1 else outcome
+
+    def kernel_parameters(
+        self, own: list[Parameter], outcome: Outcome, spread: base.Spread
+    ) -> list[Value]:
+        """Only predictions read it: the correlation of a row's trials, given the truth."""
+        return [] if outcome.weights is None else [max(outcome.excess, LEAST_CORRELATION)]
+
+    def given_truth(self, outcome: Outcome) -> Outcome:
+        if outcome.weights is None:
+            return outcome
+        weights = 1 / (1 + np.maximum(_trials(outcome) - 1, 0) * outcome.excess)
+        return replace(outcome.weighted(weights, outcome.excess), by_mean=None)
+
+    def findings(self, outcome: Outcome, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
+        if outcome.by_mean:
+            yield "The slopes are learnt from the mean share of successes, and not from its spread."
+        if outcome.weights is not None:
+            ratio = 1 + outcome.excess * (_trials(outcome).mean() - 1)
+            if (ratio := ratio if outcome.by_mean else 1 / outcome.weights[0]) >= 1.05:
+                beyond = ", beyond what the errors add" * bool(outcome.by_mean)
+                times = base.times_in_words(ratio)
+                yield f"Successes vary {times} as much as binomial ones{beyond}."
+
     def with_values(self, outcome: Outcome, y: np.ndarray) -> Outcome:
         return replace(outcome, values=y, columns=2 * y[None] - 1)
 
@@ -82,13 +133,27 @@ class Logistic(Family):
         chance = _expit(eta.sample(noise))
         if outcome.is_yes_no:
             return noise.uniform(chance.shape) < chance
+        if len(eta.own):
+            chance = noise.sample(np.random.Generator.beta, *_beta_shapes(chance, eta.own[0]))
         return noise.sample(np.random.Generator.binomial, eta.context.astype(np.int64), chance)
 
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         from scipy.special import betainc
 
-        within = eta.average_tail(lambda at: betainc(eta.context - y, y + 1, _expit(-at)))
+        # With correlated trials, a row is taken for a smaller number of independent ones.
+        share = 1 / (1 + np.maximum(eta.context - 1, 0) * outcome.excess)
+        failures, successes = share * (eta.context - y - 1) + 1, share * y + 1
+        within = eta.average_tail(lambda at: betainc(failures, successes, _expit(-at)))
         return np.where(y < eta.context, within, 1.0)
+
+    def log_density(self, y: np.ndarray, eta: Eta, weights: np.ndarray) -> np.ndarray:
+        """The beta-binomial with the right mean and variance."""
+        from scipy.stats import betabinom
+
+        chance, blur = _chance_and_correlation(eta, weights)
+        return betabinom.logpmf(
+            y, eta.context, *_beta_shapes(chance, blur + (1 - blur) * eta.own[0])
+        )
 
     def _read_counts(self, observed: Observed, column: str) -> Outcome:
         y, trials = observed.numbers(), _read_trials(observed.table, column)
@@ -107,6 +172,23 @@ class Logistic(Family):
             level=_logit(y.sum() / trials.sum()),
             context=trials.copy(),
         )
+
+
+def _trials(outcome: Outcome) -> np.ndarray:
+    assert outcome.context is not None
+    return outcome.context
+
+
+def _chance_and_correlation(eta: Eta, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a row's trials given its measurements: they share its unknown true values."""
+    chance = (weights * eta.average(_expit, sharpness=0.6)).sum(axis=0).clip(1e-12, 1 - 1e-12)
+    square = (weights * eta.average(lambda at: (_expit(at) - chance) ** 2)).sum(axis=0)
+    return chance, np.minimum(square / (chance * (1 - chance)), MOST_CORRELATION)
+
+
+def _beta_shapes(mean: np.ndarray, correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size, mean = 1 / correlation - 1, mean.clip(1e-12, 1 - 1e-12)
+    return size * mean, size * (1 - mean)
 
 
 def _read_trials(table: Table, column: str) -> np.ndarray:

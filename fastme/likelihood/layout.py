@@ -36,6 +36,7 @@ class Segment:
     rows: int
     terms: Sequence[Term]
     family: str | None  # the compiled family; None leaves the outcome out
+    own: int  # offset of that family's parameters
     latent: np.ndarray  # for each reading, which latent it measures
     shift: np.ndarray  # for each reading, the slot of its mean shift
     error: np.ndarray  # m * m slots: the part of the error covariance that is a parameter
@@ -46,6 +47,7 @@ class Segment:
     shared_slopes: bool = True
     exact: bool = False  # s2 is 0
     crossed: bool = True  # False promises that no reading's error is correlated with the outcome's
+    link: str | None = None  # with one, the family sees only the mean given the measurements
     kind: str = "rowwise"  # as registered in `_core/segments`
     mass: float = 1.0  # real rows per row, when the rows are a factor of the cross-products
 
@@ -62,8 +64,7 @@ class Layout:
     coefficients: int  # offset of eta's p coefficients on z
     slopes: int  # offset of (q + e, p): each slope is itself linear in z
     prevalence: int  # offset of p coefficients
-    own: int  # offset of the family's parameters
-    own_count: int
+    own_count: int  # of the family's parameters
     family_constants: np.ndarray
     segments: Sequence[Segment] = ()
     constant: float = 0.0

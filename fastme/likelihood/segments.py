@@ -21,11 +21,19 @@ class Slots:
 
     zero: int
     means: list[int]  # [component]
-    covariances: list[list[int]]  # [component][stratum]
-    errors: np.ndarray  # (reading, reading): the part of their errors' covariance that isn't known
-    shifts: list[int]  # of each latent's first reading
+    covariances: list[list[list[int]]]  # [component][stratum][cell]
+    errors: list[int]  # [cell]: the part of the readings' error covariance that isn't known
+    shifts: list[int]  # [outcome, if it counts]: of every reading
+    own: list[int]  # [cell]: the family's parameters
+    own_given_truth: list[int]  # the same, for rows whose true covariates are known
     log_weights: dict[tuple[int, int, int, int], int]  # component, truth, record or -1, outcome
     has_errors: bool  # whether any of `errors` isn't 0
+    readings: int
+
+    def error(self, cell: int) -> np.ndarray:
+        """(reading, reading)."""
+        places = np.arange(self.readings**2, dtype=np.intc).reshape(self.readings, self.readings)
+        return self.errors[cell] + places
 
 
 class Sorter:
@@ -38,17 +46,15 @@ class Sorter:
         outcome: Outcome | None,
         z: list[np.ndarray],
         strata: np.ndarray,
+        cells: np.ndarray,
         slots: Slots,
         outcome_scale: float,
     ) -> None:
         self.measurement, self.outcome, self.rows = measurement, outcome, strata.shape[1]
         self.z, self.strata, self.slots, self.is_split = z, strata, slots, bool(columns.splitters)
-        latents = measurement.classical
+        self.cells, latents = cells, measurement.classical
         self.readings = [Scaled(w, x.centre, x.scale) for x in latents for w in x.readings]
         self.latent = np.array([k for k, x in enumerate(latents) for _ in x.readings], np.intc)
-        visit = np.array([r for x in latents for r in range(len(x.readings))], np.intc)
-        self.shift = np.array(slots.shifts, np.intc)[self.latent] + visit
-        self.error = slots.errors.astype(np.intc)
         varying = {pair for pair, slope in columns.slopes.items() if slope.ndim}
         self.shared_slopes = varying <= set(columns.splitters)
         self._index_known(outcome_scale)
@@ -74,7 +80,7 @@ class Sorter:
 
         names = [measurement.classical[k].name for k in self.latent]
         among = np.array([place(a, b) for a in names for b in names], int)
-        self.among = among.reshape(self.error.shape)
+        self.among = among.reshape(len(names), len(names))
         self.with_outcome = np.array([place(a, *outcome or [""]) for a in names], int)
         extras = [x.name for x in measurement.assigned] + outcome
         self.of_extras = np.array([place(a) for a in extras], int)
@@ -85,13 +91,16 @@ class Sorter:
         keys = [np.isnan(reading.values) for reading in self.readings]
         if self.is_split:
             keys += list(self.strata)
+        if len(self.slots.own) > 1:
+            keys.append(self.cells)
         if self.is_grouped:
             keys += self.by_row.values()
         if outcome and outcome.kernel_of_row is not None:
             keys.append(outcome.kernel_of_row)
         if discrete:
             keys += [discrete.truth, discrete.record]
-            keys += [outcome.values] if outcome and discrete.by_outcome else []
+        if outcome and self.measurement.depends_on_outcome:
+            keys.append(outcome.values)
         keys = [key for key in keys if (key != key[0]).any()]
         if not keys:
             return [np.arange(self.rows)]
@@ -110,6 +119,8 @@ class Sorter:
 
     def summed(self, rows: np.ndarray) -> list[Segment]:
         """The cheapest segments whose summed log likelihood is that of the rows."""
+        if self.outcome and self.outcome.is_quicker_sorted:
+            rows = rows[np.argsort(self.outcome.values[rows], kind="stable")]
         segment, columns = self._plan(rows)
         is_simple = len(segment.terms) == 1 and not segment.terms[0].sign
         if not (is_simple and segment.shared_slopes):
@@ -128,7 +139,10 @@ class Sorter:
         if not len(segment.latent):
             return [folded]
         width = len(self.z) + len(segment.latent)
-        return [folded, _compressed(replace(segment, family=None), columns[0][:width], rows)]
+        return [
+            folded,
+            _compressed(replace(segment, family=None, link=None), columns[0][:width], rows),
+        ]
 
     def row_by_row(self, rows: np.ndarray) -> Segment:
         """One segment that keeps the rows apart, as `describe` needs."""
@@ -138,7 +152,7 @@ class Sorter:
         """A segment whose terms have no data yet, and the whole columns of each term."""
         first, slots, outcome = rows[0], self.slots, self.outcome
         present = np.flatnonzero([not math.isnan(w.values[first]) for w in self.readings])
-        pairs = np.ix_(present, present)
+        pairs, cell = np.ix_(present, present), self.cells[first]
         shared: list[Indexable] = [self.readings[j] for j in present]
         shared += list(outcome.columns) if outcome else []
         places = np.concatenate(
@@ -157,19 +171,24 @@ class Sorter:
         columns: list[list[Indexable]] = []
         for version, component, log_weight, sign in self._terms(first):
             z = [column[version] for column in self.z]
-            covariance = slots.covariances[component][self.strata[version, first]]
+            covariance = slots.covariances[component][self.strata[version, first]][cell]
             anchor = np.array([column[first] for column in z])
             terms.append(
                 Term(np.empty((0, 0)), anchor, slots.means[component], covariance, log_weight, sign)
             )
             columns.append([*z, *shared])
+        link = outcome.by_mean if outcome else None
+        shifts = slots.shifts[self._group(first) if len(slots.shifts) > 1 else 0]
         segment = Segment(
             rows=len(rows),
             terms=terms,
             family=outcome.kernels[self._kernel(first)] if outcome else None,
+            own=slots.own[cell],
+            link=link,
+            kind="pooled" if link and len(terms) > 1 else "rowwise",
             latent=self.latent[present],
-            shift=self.shift[present],
-            error=self.error[pairs].ravel(),
+            shift=(shifts + present).astype(np.intc),
+            error=slots.error(cell)[pairs].ravel(),
             known_column=known_column,
             known_value=known_value,
             crossed=bool((self.with_outcome[present] < len(self.known) - 1).any()),
@@ -183,14 +202,19 @@ class Sorter:
         kernels = self.outcome.kernel_of_row if self.outcome else None
         return 0 if kernels is None else int(kernels[row])
 
+    def _group(self, row: int) -> int:
+        """The row's yes/no outcome, if its measurements depend on that."""
+        outcome = self.outcome if self.measurement.depends_on_outcome else None
+        return int(outcome.values[row]) if outcome else 0
+
     def _terms(self, row: int) -> list[tuple[int, int, int, float]]:
         """The version, component, log weight and sign of each of a row's terms."""
-        discrete, outcome = self.measurement.discrete, self.outcome
+        discrete = self.measurement.discrete
         versions, record, group = [0], -1, 0
         if discrete:
             versions = [0, 1] if np.isnan(discrete.truth[row]) else [int(discrete.truth[row])]
             record = -1 if np.isnan(discrete.record[row]) else int(discrete.record[row])
-            group = int(outcome.values[row]) if outcome and discrete.by_outcome else 0
+            group = self._group(row) if discrete.by_outcome else 0
         return [
             (v, c, self.slots.log_weights[c, v, record, group], 2.0 * v - 1 if discrete else 0.0)
             for v in versions

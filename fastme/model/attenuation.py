@@ -10,6 +10,7 @@ the measured one ever closer to 0. There the conversion levels off, at a floor o
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -50,10 +51,7 @@ def remove_error(
         [dot(model.ground.strata.shares, entries) for entries in zip(*rows, strict=True)]
         for rows in zip(*matrices, strict=True)
     ]
-    precision = eliminate(pooled)[0][k]
-    tightest = precision[k]
-    for matrix in matrices if len(matrices) > 1 else ():
-        tightest = maximum(tightest, eliminate(matrix)[0][k][k])
+    precision, tightest = eliminate(pooled)[0][k], _tightest(model.exposure, k)
 
     own = [j for j in model.coefficients if involves[j, k] and involves[j].sum() == 1]
     slope = total(model.slopes[j, k, 0] * model.coefficients[j].value for j in own)
@@ -91,14 +89,32 @@ def remove_error(
         else:  # noise in a latent-variable model flattens every coefficient alike
             for j, p in model.coefficients.items():
                 p.move(p.value / shrink, -log(shrink) * (3 if j in own[:1] else 1))
-    for covariance in model.exposure.covariances[0]:
+    _narrow(model.exposure, k, error)
+    return error
+
+
+def remove_from_spread(
+    exposure: Exposure, k: int, draw_variance: Callable[[Value], Value]
+) -> Value:
+    """The same where a proxy fixes the slope, and the data fix only the sum of two variances."""
+    error = draw_variance(1 / _tightest(exposure, k))
+    _narrow(exposure, k, error)
+    return error
+
+
+def _tightest(exposure: Exposure, k: int) -> Value:
+    """The greatest precision of latent k given the others, in any stratum."""
+    return reduce(maximum, (eliminate(c.matrix())[0][k][k] for c in exposure.covariances[0]))
+
+
+def _narrow(exposure: Exposure, k: int, error: Value) -> None:
+    for covariance in exposure.covariances[0]:
         sd = covariance.sds[k]
         shrink = sqrt(1 - error / (sd.value * sd.value))
         sd.move(sd.value * shrink, -log(shrink))
         for pair, correlation in covariance.correlations.items():
             if k in pair:
                 correlation.move(correlation.value / shrink, -log(shrink))
-    return error
 
 
 def _compensation(model: Regression, changes: dict[int, Value], level: Value) -> dict[int, Value]:

@@ -2,9 +2,10 @@
 
 The exposure is regressed on all of z. So z must span the offset, entry times, assigned Berkson
 values and validation proxies as well as the formula's exact columns: leaving any out biases the
-slopes.
+slopes. The one exception is in `offsets`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,9 +34,13 @@ class Basis:
 
     def columns(self, dataset: Dataset) -> list[np.ndarray]:
         """z for the dataset's rows; each is (version, row)."""
+        ones = np.broadcast_to(1.0, dataset.columns.base.shape[1:])
+        return [ones, *self.some(dataset, range(len(self.keys)))]
+
+    def some(self, dataset: Dataset, places: Iterable[int]) -> list[np.ndarray]:
+        """The columns of z at those places in `keys`."""
         found, shape = _sources(dataset), dataset.columns.base.shape[1:]
-        scaled = zip(self.keys, self.means, self.sds, strict=True)
-        columns = [np.ones(()), *((found[key][1] - mean) / sd for key, mean, sd in scaled)]
+        columns = ((found[self.keys[j]][1] - self.means[j]) / self.sds[j] for j in places)
         return [np.broadcast_to(column, shape) for column in columns]
 
 
@@ -89,7 +94,7 @@ def _sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:
     for i, (name, values) in enumerate(dataset.exposure_columns.items()):
         sources["family", i, 0] = name, values
     for k, latent in enumerate(latents):
-        if latent.stand_in is not None:
+        if latent.stand_in is not None and latent.proxy not in [x.name for x in latents]:
             sources["stand_in", k, 0] = latent.proxy or latent.name, latent.stand_in
     for (j, k), slope in columns.slopes.items():
         name = f"{columns.names[j]} per {latents[k].name}"

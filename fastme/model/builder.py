@@ -4,14 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastme.exceptions import InputError
-from fastme.families.base import Outcome, Setting
-from fastme.model import unknowns
+from fastme.families.base import Outcome, Setting, Spread
+from fastme.model import offsets, unknowns
 from fastme.model.attenuation import Regression
+from fastme.model.basis import OFFSET
+from fastme.model.cells import Cells, find_cells
 from fastme.model.checks import check_dataset
 from fastme.model.coefficients import add_coefficients
 from fastme.model.dataset import Dataset
@@ -19,7 +22,8 @@ from fastme.model.error_parameters import ErrorParameters, add_errors, rough_err
 from fastme.model.model import Model
 from fastme.model.rough import Groundwork
 from fastme.model.settling import first_fit
-from fastme.model.wiring import intercept_correction, lay_out
+from fastme.model.spreads import add_spreads, by_stratum
+from fastme.model.wiring import blur_of, effects, intercept_correction, lay_out
 from fastme.parameters.tape import Value, exp
 from fastme.parameters.transforms import Parameters
 from fastme.sampling.mode import find_mode
@@ -42,14 +46,22 @@ def build_model(
         )
     ground = Groundwork.of(dataset)
     warnings = check_dataset(ground)
+    notes = []
+    if offsets.is_in_doubt(ground):
+        if is_outcome := offsets.ends_at_event(ground):
+            ground = replace(ground, unrelated=ground.basis.keys.index(OFFSET))
+        notes.append(offsets.choice_in_words(str(dataset.offset_name), is_outcome))
     ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground)))
+    assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
     if not ground.dataset.y.is_provisional:
-        return _assemble(ground, priors, components, warnings)
-    first = _assemble(ground, None, components, warnings)
+        return assemble(ground, priors)
+    first = assemble(ground, None)
     mode = find_mode(first.density(), first.search_start()).centre
-    ground = _with_outcome(ground, dataset.family.settle(first.dataset.y, first_fit(first, mode)))
-    model = _assemble(ground, priors, components, warnings)
-    return model if priors else replace(model, start=mode)
+    settled = dataset.family.settle(first.dataset.y, first_fit(first, mode))
+    if priors:
+        return assemble(_with_outcome(ground, settled), priors)
+    model = first if settled is first.dataset.y else assemble(_with_outcome(ground, settled), None)
+    return replace(model, start=mode)
 
 
 def _setting(ground: Groundwork) -> Setting:
@@ -67,15 +79,25 @@ def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:
 
 
 def _assemble(
-    ground: Groundwork, priors: Mapping[str, Any] | None, components: int, warnings: list[str]
+    cells: Cells,
+    codes: np.ndarray,
+    components: int,
+    warnings: list[str],
+    notes: list[str],
+    ground: Groundwork,
+    priors: Mapping[str, Any] | None,
 ) -> Model:
     dataset = ground.dataset
     parameters = Parameters(priors, dataset.columns.names)
     regression, errors = _declare(parameters, ground, components)
-    layout, slots = lay_out(parameters, regression, errors)
+    spreads = add_spreads(parameters, regression, errors, cells)
+    layout, slots = lay_out(parameters, regression, errors, spreads)
 
-    declared = parameters.declared
-    shown = [*((p.label, p.reported) for p in declared), *_derived(regression, errors)]
+    declared, spread = parameters.declared, Spread(blur=blur_of(regression))
+    of_family = dataset.family.derived(regression.own, dataset.y, spread)
+    of_outcome = [(parameters.unique(name), value) for name, value in of_family]
+    shown = [*((p.label, p.reported) for p in declared), *of_outcome, *parameters.derived]
+    shown += [*by_stratum(regression, spreads, codes), *_derived(regression, errors)]
     for name, count in Counter(name for name, _ in shown).items():
         if count > 1:
             raise InputError(f"Two parameters would be named {name!r}. Rename that column.")
@@ -90,18 +112,23 @@ def _assemble(
         slots=slots,
         basis=ground.basis,
         strata=ground.strata,
+        cells=cells,
+        effects=effects(regression),
+        regressors=[name for j, name in enumerate(ground.basis.names) if j != ground.unrelated],
         column_means=ground.outcome.means,
+        column_scales=ground.outcome.scales,
         start=np.array(parameters.start),
         names=[name for name, _ in shown],
         report=parameters.tape.compile([value for _, value in shown]),
         priors={p.label: parameters.words(p) for p in declared} | dirichlet,
         coefficients=[p.name for p in regression.coefficients.values()],
-        family_parameters=[p.name for p in regression.own],
+        family_parameters=[*(p.name for p in regression.own), *dict(of_outcome)],
+        spread_slopes=spreads.slopes,
         components=mixed,
         warnings=warnings,
-        allowances=parameters.allowances,
+        allowances=notes + parameters.allowances,
     )
-    sorter = model.sorter(dataset, ground.z)
+    sorter = model.sorter(dataset, ground.z, codes)
     segments = [segment for rows in sorter.groups() for segment in sorter.summed(rows)]
     return replace(model, layout=replace(layout, segments=segments, constant=sorter.log_constant()))
 
@@ -139,4 +166,3 @@ def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[
             first = errors.latent.index(k)
             error = errors.covariance[first][first] + typical
             yield f"reliability({x.name})", variance / (variance + error)
-    yield from errors.derived

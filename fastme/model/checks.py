@@ -8,8 +8,9 @@ from itertools import product
 import numpy as np
 
 from fastme.data.measurement import Latent
-from fastme.errors.base import Observations, design_of
+from fastme.errors.base import design_of
 from fastme.exceptions import InputError, RuledOutError
+from fastme.model.levels import refuse_matched_sets
 from fastme.model.rough import Groundwork
 from fastme.numerics.evidence import VERY_CLEAR, WITHIN_ERROR, deviate
 from fastme.numerics.least_squares import independent, residual_root, triangular_factor
@@ -18,11 +19,11 @@ from fastme.numerics.least_squares import independent, residual_root, triangular
 def check_dataset(ground: Groundwork) -> list[str]:
     """Raise, or return the warnings."""
     dataset, measurement, z = ground.dataset, ground.dataset.measurement, ground.recorded
-    seen = Observations(measurement, dataset.columns, z, dataset.y, dataset.offset, dataset.labels)
     warnings = dataset.warnings + [w for x in measurement.classical for w in _check_coverage(x, z)]
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
-        warnings += design_of(dataset.errors, name).check(name, seen)
+        warnings += design_of(dataset.errors, name).check(name, ground.seen)
     warnings += _check_joint_spread(ground)
+    refuse_matched_sets(ground)
 
     is_exact = np.broadcast_to(measurement.covariance(measurement.noisy_outcome) == 0, dataset.rows)
     for x, size in zip(measurement.latents, ground.sizes, strict=True):

@@ -2,6 +2,10 @@
 
 from functools import partial
 
+import numpy as np
+
+from fastme.families.links import IDENTITY
+from fastme.model.levels import pool_levels
 from fastme.model.rough import Groundwork
 from fastme.parameters.priors import Prior
 from fastme.parameters.transforms import Parameter, Parameters
@@ -16,9 +20,9 @@ AT_MEANS = "{} at the covariates' means"
 def add_coefficients(parameters: Parameters, ground: Groundwork) -> dict[int, Parameter]:
     """From each of the formula's columns that has a coefficient to that parameter."""
     dataset, rough = ground.dataset, ground.outcome
-    coefficients, outcome = {}, dataset.y
+    coefficients, outcome, stretches = {}, dataset.y, _stretches(ground)
     for j, name in enumerate(dataset.columns.names):
-        centre, unit = rough.prior_centre[j], rough.fit.spread / rough.partial[j]
+        centre, unit = rough.prior_centre[j], stretches[j] * rough.fit.spread / rough.partial[j]
         default = Prior("norm", centre, WIDTH * unit)
         if dataset.family.link.latent_variance and dataset.columns.is_noisy(j):
             default = Prior("t", centre, NOISY_LOG_ODDS_WIDTH * unit, (NOISY_LOG_ODDS_DOF,))
@@ -27,4 +31,26 @@ def add_coefficients(parameters: Parameters, ground: Groundwork) -> dict[int, Pa
             coefficients[j] = add(unit=outcome.scale / rough.scales[j])
         elif not dataset.family.has_baseline:
             coefficients[j] = add(unit=outcome.scale, origin=outcome.centre, default_words=AT_MEANS)
+    pool_levels(parameters, ground, coefficients)
     return coefficients
+
+
+def _stretches(ground: Groundwork) -> np.ndarray:
+    """How much wider each prior must be, for columns whose sd is set by a long tail.
+
+    An ordinary effect across the bulk of such a column is a huge one per sd. It also carries the
+    linear predictor at the column's mean, where the intercept applies, far from that of most rows.
+    """
+    dataset, stretches = ground.dataset, np.ones(len(ground.outcome.means))
+    if dataset.family.link is IDENTITY:  # the outcome's own sd bounds every slope
+        return stretches
+    x, intercept = ground.outcome.sample, dataset.columns.intercept
+    medians = np.median(x, axis=1)
+    distances = np.sort(np.abs(x - medians[:, None]))
+    ties = np.count_nonzero(distances < 1e-12, axis=1)  # a column may be mostly zeros
+    middle = np.minimum((ties + x.shape[1]) // 2, x.shape[1] - 1)
+    bulk = 1.48 * distances[np.arange(len(x)), middle]
+    stretches = np.maximum(1 / np.where(bulk > 1e-12, bulk, 1) - 1, 1)
+    if intercept is not None:
+        stretches[intercept] = np.hypot(1, np.linalg.norm((stretches - 1) * medians))
+    return stretches

@@ -82,6 +82,8 @@ def read_dataset(
     if measurement.noisy_outcome:
         _refuse_two_values(observed)
     outcome = chosen.read(observed)
+    for design in designs.values() if yes_or_no("robust", robust) else ():
+        measurement = design.loosened(measurement, outcome)
     is_alike = like and _scaling(like.measurement) == _scaling(measurement)
     columns = like.columns if like and is_alike else expand(parsed, table, measurement)
     related = chosen.exposure_columns if measurement.classical or measurement.discrete else ()
@@ -95,7 +97,7 @@ def read_dataset(
         measurement=measurement,
         outcome=outcome,
         labels=table.labels,
-        robust=yes_or_no("robust", robust),
+        robust=bool(robust),
         offset_name=offset,
         offset=offsets,
         dropped=dropped,
@@ -144,7 +146,7 @@ def without_errors(dataset: Dataset) -> Dataset:
         dataset,
         family=dataset.family.without_errors(),
         errors={},
-        columns=Columns(columns.names, columns.intercept, values[..., rows], {}),
+        columns=Columns(columns.names, columns.intercept, values[..., rows], {}, columns.spec),
         measurement=Measurement(),
         outcome=dataset.y.as_read.take(rows),
         labels=dataset.labels[rows],

@@ -1,20 +1,22 @@
 """The parameters of the errors, as each design declares them, and how firmly the data fix them."""
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import numpy as np
 
+from fastme.data.measurement import Latent
 from fastme.errors.base import ErrorLaw, Scope, design_of
 from fastme.families.links import IDENTITY
-from fastme.model.attenuation import Regression, remove_error
+from fastme.model.attenuation import Regression, remove_error, remove_from_spread
 from fastme.model.rough import Groundwork
 from fastme.model.unknowns import add_prevalence, pair_names
 from fastme.numerics.least_squares import residual_root
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value
+from fastme.parameters.tape import Value, total
 from fastme.parameters.transforms import Parameter, Parameters
 
 CLEAR_SLOPE = 3.5  # standard errors from 0
@@ -35,11 +37,10 @@ class RoughError:
 class ErrorParameters:
     latent: list[int]  # that each reading measures
     covariance: list[list[Value]]  # of the readings' errors, beyond what is known
-    shifts: list[list[Value]]  # of each latent's readings
+    shifts: list[list[Value]]  # [outcome, if it counts][reading]
     repeated: dict[int, Parameter]  # the error sd of each latent that learns it from repeats
     prevalence: list[Value]  # of a discrete covariate
     record: ErrorLaw
-    derived: list[tuple[str, Value]]  # to report beside the parameters, in the data's units
 
 
 def rough_errors(ground: Groundwork, components: int) -> list[RoughError]:
@@ -60,33 +61,53 @@ def rough_errors(ground: Groundwork, components: int) -> list[RoughError]:
 def add_errors(
     regression: Regression, parameters: Parameters, roughs: list[RoughError]
 ) -> ErrorParameters:
-    ground, dataset = regression.ground, regression.ground.dataset
+    ground, dataset, exposure = regression.ground, regression.ground.dataset, regression.exposure
     latents, laws = dataset.measurement.classical, []
     for k, (x, rough) in enumerate(zip(latents, roughs, strict=True)):
         room = partial(remove_error, regression, k, floor=rough.floor) if rough.is_weak else None
-        scope = Scope(parameters, x.scale, rough.error, rough.variance, room)
+        spread = (
+            partial(remove_from_spread, exposure, k) if len(exposure.log_weights) == 1 else None
+        )
+        scope = Scope(parameters, ground.seen, x.scale, rough.error, rough.variance, room, spread)
         laws.append(design_of(dataset.errors, x.name).add_parameters(x.name, scope))
 
-    of_a_visit = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
+    together = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
     sds = {k: law.sd for k, law in enumerate(laws) if law.sd}
     names = pair_names("error_corr", [latents[k] for k in sds], "")
-    within_a_visit = parameters.covariance(list(sds.values()), names).matrix()
+    of_repeated = parameters.covariance(list(sds.values()), names).matrix()
     for (a, j), (b, k) in product(enumerate(sds), repeat=2):
-        of_a_visit[j][k] = within_a_visit[a][b]
-    readings = [(k, r) for k, x in enumerate(latents) for r in range(len(x.columns))]
-    covariance = [[of_a_visit[j][k] * (r == s) for j, s in readings] for k, r in readings]
-
-    shifts: list[list[Value]] = [[0.0] * len(x.columns) for x in latents]
-    for x, law, own in zip(latents, laws, shifts, strict=True):
-        for r in range(1, len(own) * law.is_shifted):
-            own[r] = parameters.real(f"shift({x.columns[r]})", Prior("norm"), unit=x.scale).value
-
-    continuous = partial(ErrorParameters, [k for k, _ in readings], covariance, shifts, sds)
+        together[j][k] = of_repeated[a][b]
+    readings: list[tuple[int, Mapping[Hashable, Value]]] = [
+        (k, law.sources[r] if law.sources else {r: 1.0})
+        for k, (x, law) in enumerate(zip(latents, laws, strict=True))
+        for r in range(len(x.columns))
+    ]
+    covariance = [
+        [together[j][k] * total(a[key] * b[key] for key in a if key in b) for j, a in readings]
+        for k, b in readings
+    ]
+    latent, shifts = [k for k, _ in readings], _add_shifts(parameters, latents, laws)
+    continuous = partial(ErrorParameters, latent, covariance, shifts, sds)
     if (variable := dataset.measurement.discrete) is None:
-        return continuous([0.0] * ground.basis.size, ErrorLaw(), [])
-    prevalence = add_prevalence(parameters, ground, variable)
-    law = design_of(dataset.errors, variable.name).add_parameters(variable.name, Scope(parameters))
-    return continuous(prevalence, law, [])
+        return continuous([0.0] * ground.basis.size, ErrorLaw())
+    prevalence, scope = add_prevalence(parameters, ground, variable), Scope(parameters, ground.seen)
+    design = design_of(dataset.errors, variable.name)
+    return continuous(prevalence, design.add_parameters(variable.name, scope))
+
+
+def _add_shifts(
+    parameters: Parameters, latents: list[Latent], laws: list[ErrorLaw]
+) -> list[list[Value]]:
+    controls: list[Value] = []
+    cases: list[Value] = []
+    for x, law in zip(latents, laws, strict=True):
+        for r, column in enumerate(x.columns):
+            shift: Value = 0.0
+            if r and law.is_shifted:
+                shift = parameters.real(f"shift({column})", Prior("norm"), unit=x.scale).value
+            controls.append(shift)
+            cases.append(shift + law.shift_of_cases)
+    return [controls, cases] if any(x.is_proxy for x in latents) else [controls]
 
 
 def _floor(ground: Groundwork, k: int) -> float:

@@ -1,19 +1,20 @@
 """A model that is ready to sample: its layout, and the way back to the user's names and units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastme._core.density import Density
 from fastme.likelihood.compiled import density_of, describe, slots_at
-from fastme.likelihood.layout import Description, Layout, Segment
+from fastme.likelihood.layout import Description, Layout
 from fastme.likelihood.segments import Slots, Sorter
 from fastme.model.basis import Basis
+from fastme.model.cells import Cells
 from fastme.model.dataset import Dataset
 from fastme.model.strata import Strata
 from fastme.parameters.tape import Program
-from fastme.sampling.mode import highest_peak
+from fastme.sampling.mode import Normal, highest_peak
 
 CELLS = 2**16  # rows times points in a block that stays in the cache
 
@@ -27,32 +28,61 @@ class Model:
     slots: Slots
     basis: Basis
     strata: Strata
+    cells: Cells
+    effects: np.ndarray  # see `wiring.effects`
+    regressors: list[str]  # of the true covariates
     column_means: np.ndarray  # of the formula's columns: where the inner intercept applies
+    column_scales: np.ndarray
     start: np.ndarray
     names: list[str]
     report: Program
     priors: dict[str, str]
     coefficients: list[str]  # the names of the formula's coefficients
     family_parameters: list[str]
+    spread_slopes: list[str]
     components: list[list[str]]  # of a mixture: matching names, led by the one to order them by
     warnings: list[str]
     allowances: list[str]  # what it allows for, in sentences
 
-    def sorter(self, dataset: Dataset, z: list[np.ndarray] | None = None) -> Sorter:
+    def sorter(
+        self, dataset: Dataset, z: list[np.ndarray] | None = None, cells: np.ndarray | None = None
+    ) -> Sorter:
         """The fitted rows, or new ones, on this model's inner scale."""
         z = self.basis.columns(dataset) if z is None else z
+        cells = self.cells.codes(dataset, self.basis) if cells is None else cells
         rows = dataset.measurement, dataset.columns, dataset.outcome, z, self.strata.codes(dataset)
-        return Sorter(*rows, self.slots, self.dataset.y.scale)
+        return Sorter(*rows, cells, self.slots, self.dataset.y.scale)
 
     def described(
-        self, points: np.ndarray, dataset: Dataset | None = None, moments: bool = False
-    ) -> Iterator[tuple[np.ndarray, Segment, Description]]:
-        """The fitted rows, or those of `dataset`, a block at a time."""
+        self, points: np.ndarray, dataset: Dataset | None = None, every: int = 1
+    ) -> Iterator[tuple[np.ndarray, Description]]:
+        """The fitted rows, or those of `dataset`, a block at a time; or one in `every` of them."""
         sorter, step = self.sorter(dataset or self.dataset), max(CELLS // points.shape[1], 8)
         for group in sorter.groups():
-            for start in range(0, len(group), step):
-                segment = sorter.row_by_row(rows := group[start : start + step])
-                yield rows, segment, describe(self.layout, segment, points, moments)
+            for start in range(0, len(group), step * every):
+                rows = group[start : start + step * every : every]
+                yield rows, describe(self.layout, sorter.row_by_row(rows), points)
+
+    def given_truth(self) -> "Model":
+        """With the outcome as it depends on the true covariates, whatever the fit relied on."""
+        if not self.dataset.y.by_mean:
+            return self
+        dataset = replace(self.dataset, outcome=self.dataset.family.given_truth(self.dataset.y))
+        slots = replace(self.slots, own=self.slots.own_given_truth)
+        return replace(self, dataset=dataset, slots=slots)
+
+    def opened(self, point: np.ndarray) -> tuple["Model", np.ndarray]:
+        """The model with its slots for coordinates, to ask what if; and those slots at `point`."""
+        layout = self.layout
+        size = layout.prevalence + layout.columns  # the last of the program's outputs
+        program = Program(size, np.zeros(size), np.empty((0, 5), np.intc))
+        slots = slots_at(layout.program, point[:, None], 0, size)
+        return replace(self, layout=replace(layout, program=program)), slots
+
+    @property
+    def eta_slots(self) -> slice:
+        """Those that `effects` describes."""
+        return slice(self.layout.coefficients, self.layout.coefficients + len(self.effects))
 
     def density(self) -> Density:
         return density_of(self.layout)
@@ -63,10 +93,19 @@ class Model:
         A precise outcome, such as a large count, all but reveals a discrete covariate, and each way
         of sorting the rows between its levels then has a peak of its own.
         """
-        if self.dataset.measurement.discrete and not self.dataset.y.is_yes_no:
+        outcome = self.dataset.y
+        if self.dataset.measurement.discrete and not (outcome.is_yes_no or outcome.by_mean):
             return highest_peak(self.density(), self.start, len(self.coefficients))
         return self.start
 
     def values_at(self, points: np.ndarray) -> np.ndarray:
         """A row for each of `names`, at each column of `points`."""
         return slots_at(self.report, points, self.report.dimension, len(self.names))
+
+    def linearised(self, normal: Normal) -> tuple[np.ndarray, np.ndarray]:
+        """Those values at the centre, and their (name, axis) changes along the normal's axes."""
+        steps = 0.01 * normal.factor
+        points = normal.centre[:, None] + np.hstack([np.zeros((len(steps), 1)), steps, -steps])
+        values = self.values_at(points)
+        above, below = np.split(values[:, 1:], 2, axis=1)
+        return values[:, 0], (above - below) / 0.02

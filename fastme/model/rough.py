@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fastme.data.measurement import Latent, shrink_imprecise
-from fastme.errors.base import ErrorSize, design_of
+from fastme.errors.base import ErrorSize, Observations, design_of
 from fastme.exceptions import InputError
 from fastme.families.base import RoughFit
 from fastme.model.basis import Basis, base_key, choose_basis, slope_key
@@ -14,6 +14,8 @@ from fastme.model.collinearity import is_single_precision, refuse_combinations, 
 from fastme.model.dataset import Dataset
 from fastme.model.strata import Strata, find_strata
 from fastme.numerics.least_squares import partial_norms, regress, tolerance, triangular_factor
+
+SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class RoughOutcome:
     prior_centre: np.ndarray
     start: np.ndarray
     fit: RoughFit
+    sample: np.ndarray  # the scaled columns, on some evenly spaced rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Groundwork:
     recorded: list[np.ndarray]  # the same, in each row's recorded version
     exposures: list[RoughExposure]  # of the classical latents
     outcome: RoughOutcome
+    unrelated: int | None = None  # a place in the basis's keys that no true value is regressed on
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Groundwork":
@@ -63,6 +67,14 @@ class Groundwork:
         x = _at_measured(self.dataset, self.exposures)
         others = [j for j in range(len(x)) if j != self.dataset.columns.intercept]
         return (x[others] - self.outcome.means[others, None]) / self.outcome.scales[others, None]
+
+    @property
+    def seen(self) -> Observations:
+        d = self.dataset
+        covariates, z = d.formula.covariates, self.recorded
+        return Observations(
+            d.measurement, d.columns, covariates, z, d.y, d.offset, d.labels, d.robust
+        )
 
     @cached_property
     def sizes(self) -> list[ErrorSize]:
@@ -164,4 +176,5 @@ def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
     if n <= len(x):
         residual_sd = 1.0
     fit = RoughFit(max(residual_sd, 1e-14), spread)
-    return RoughOutcome(is_centred, means, scales, partial, prior_centre, start, fit)
+    sample = x[:, :: n // SAMPLE_ROWS + 1].copy()
+    return RoughOutcome(is_centred, means, scales, partial, prior_centre, start, fit, sample)

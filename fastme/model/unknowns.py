@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from fastme.data.measurement import Discrete, Latent
-from fastme.model.basis import Basis
 from fastme.model.coefficients import AT_MEANS, WIDTH
 from fastme.model.rough import Groundwork
 from fastme.model.strata import Strata
@@ -31,12 +30,12 @@ class Exposure:
     """x given z: a mixture of normals with common slopes, and a covariance for each stratum."""
 
     intercepts: list[list[Parameter]]  # [latent][component]
-    slopes: list[list[Parameter]]  # [latent][column of z, after the first]
+    slopes: list[list[Value]]  # [latent][column of z, after the first]
     covariances: list[list[Covariance]]  # [component][stratum]
     log_weights: list[Value]
 
     def coefficients(self, component: int, latent: int) -> list[Value]:
-        return [p.value for p in (self.intercepts[latent][component], *self.slopes[latent])]
+        return [self.intercepts[latent][component].value, *self.slopes[latent]]
 
 
 def add_exposure(
@@ -54,7 +53,7 @@ def add_exposure(
         starts = zip(marks, rough.coefficients[0] + places, strict=True)
         intercepts.append([add(start, default_words=AT_MEANS, component=c) for c, start in starts])
         on_z = dict(enumerate(rough.coefficients[1:]))
-        slopes.append(_add_slopes(parameters, ground.basis, intercepts[-1], WIDTH, on_z))
+        slopes.append(_add_slopes(parameters, ground, intercepts[-1], WIDTH, on_z))
     for c in marks:
         add = partial(parameters.positive, default=COMPONENT_SD if is_mixture else HALF_NORMAL)
         of_strata = []
@@ -78,9 +77,7 @@ def add_prevalence(parameters: Parameters, ground: Groundwork, variable: Discret
     name, default = f"{variable.name} ~ Intercept", Prior("norm", level, PREVALENCE_WIDTH)
     intercept = parameters.real(name, default, level, default_words=AT_MEANS)
     on_z = {j: 0.0 for j, versions in enumerate(ground.z[1:]) if np.array_equal(*versions)}
-    slopes = _add_slopes(parameters, ground.basis, [intercept], PREVALENCE_WIDTH, on_z)
-    values = {j: slope.value for j, slope in zip(on_z, slopes, strict=True)}
-    return [intercept.value, *(values.get(j, 0.0) for j in range(ground.basis.size - 1))]
+    return [intercept.value, *_add_slopes(parameters, ground, [intercept], PREVALENCE_WIDTH, on_z)]
 
 
 def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarray) -> Value:
@@ -88,8 +85,7 @@ def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarr
     weights = [exp(log_weight) for log_weight in exposure.log_weights]
     means = [intercept.value for intercept in exposure.intercepts[k]]
     mean = total(weight * m for weight, m in zip(weights, means, strict=True))
-    slopes = [slope.value for slope in exposure.slopes[k]]
-    parts = [dot(row, slopes) for row in z_factor.tolist()]
+    parts = [dot(row, exposure.slopes[k]) for row in z_factor.tolist()]
     variance = total(part * part for part in parts)
     for weight, m, covariances in zip(weights, means, exposure.covariances, strict=True):
         sds = [covariance.sds[k].value for covariance in covariances]
@@ -100,21 +96,22 @@ def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarr
 
 def _add_slopes(
     parameters: Parameters,
-    basis: Basis,
+    ground: Groundwork,
     intercepts: list[Parameter],
     width: float,
     starts: dict[int, float],
-) -> list[Parameter]:
+) -> list[Value]:
     """On the keyed columns of z, counted after the ones. The intercepts are then uncentred."""
+    basis, slopes = ground.basis, {}
     name, units = intercepts[0].name.removesuffix("Intercept"), intercepts[0].unit / basis.sds
-    slopes = []
     for j, start in starts.items():
-        prior = Prior("norm", scale=width / basis.partial[j])
-        slopes.append(parameters.real(name + basis.names[j], prior, start, unit=units[j]))
-    correction = dot(-basis.means[list(starts)], [slope.reported for slope in slopes])
+        if j != ground.unrelated:
+            prior = Prior("norm", scale=width / basis.partial[j])
+            slopes[j] = parameters.real(name + basis.names[j], prior, start, unit=units[j])
+    correction = dot(-basis.means[list(slopes)], [slope.reported for slope in slopes.values()])
     for intercept in intercepts:
         intercept.correction = correction
-    return slopes
+    return [slopes[j].value if j in slopes else 0.0 for j in range(len(basis.keys))]
 
 
 def pair_names(word: str, latents: list[Latent], given: str) -> dict[tuple[int, int], str]:

@@ -5,11 +5,13 @@ from itertools import product
 
 import numpy as np
 
+from fastme.families.base import Spread
 from fastme.likelihood.layout import Layout
 from fastme.likelihood.segments import Slots
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET
 from fastme.model.error_parameters import ErrorParameters
+from fastme.model.spreads import Spreads
 from fastme.parameters.tape import Expr, Value, log, total
 from fastme.parameters.transforms import Parameters
 
@@ -26,7 +28,7 @@ def intercept_correction(regression: Regression) -> Value:
 
 
 def lay_out(
-    parameters: Parameters, regression: Regression, errors: ErrorParameters
+    parameters: Parameters, regression: Regression, errors: ErrorParameters, spreads: Spreads
 ) -> tuple[Layout, Slots]:
     """A layout that has no segments yet, and the slots that they will need."""
     outputs: list[Value] = []
@@ -39,30 +41,67 @@ def lay_out(
     def place_rows(matrix: Iterable[list[Value]]) -> int:
         return place(value for row in matrix for value in row)
 
+    def by_cell(matrix: list[list[Value]], factors: list[list[Value]]) -> list[int]:
+        """A covariance, with each variable's sd scaled by its factor in each cell."""
+        if not any(isinstance(of[0], Expr) for of in factors):
+            return [place_rows(matrix)] * len(spreads.outcome)
+        return [
+            place(
+                matrix[j][k] * (cell[j] * cell[k]) for j, k in product(range(len(cell)), repeat=2)
+            )
+            for cell in zip(*factors, strict=True)
+        ]
+
     ground, exposure = regression.ground, regression.exposure
-    dataset, p = ground.dataset, ground.basis.size
-    q, (bases, slopes) = len(exposure.slopes), _eta(regression)
-    own = dataset.family.kernel_parameters(regression.own, dataset.y)
+    family, outcome, p = ground.dataset.family, ground.dataset.y, ground.basis.size
+    q, (bases, slopes), blur = len(exposure.slopes), _eta(regression), blur_of(regression)
+    own = [
+        family.kernel_parameters(regression.own, outcome, Spread(f, blur)) for f in spreads.outcome
+    ]
+    given_truth = [
+        family.parameters_given_truth(regression.own, outcome, Spread(factor, blur))
+        for factor in (spreads.given_truth if spreads.slopes or outcome.by_mean else ())
+    ]
     components, m = range(len(exposure.log_weights)), len(errors.latent)
+    own_places = [*map(place, own)]
     slots = Slots(
         zero=place([0.0]),
         means=[place_rows(exposure.coefficients(c, k) for k in range(q)) for c in components],
-        covariances=[[place_rows(s.matrix()) for s in of] for of in exposure.covariances],
-        errors=place_rows(errors.covariance) + np.arange(m * m).reshape(m, m),
+        covariances=[
+            [by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances
+        ],
+        errors=by_cell(errors.covariance, [spreads.errors[k] for k in errors.latent]),
         shifts=[place(shifts) for shifts in errors.shifts],
+        own=own_places,
+        own_given_truth=[*map(place, given_truth)] or own_places,
         log_weights={key: place([w]) for key, w in _log_weights(exposure.log_weights, errors)},
         has_errors=any(errors.covariance[k][k] for k in range(m)),
+        readings=m,
     )
-    parts = [parameters.log_prior()], bases, slopes, errors.prevalence, own
-    log_prior, first_base, first_slope, prevalence, first_own = map(place, parts)
+    log_prior, *offsets = map(place, ([parameters.log_prior()], bases, slopes, errors.prevalence))
     program, sizes = parameters.tape.compile(outputs), (p, q, len(slopes) // p - q)
-    offsets = first_base, first_slope, prevalence, first_own
-    return Layout(program, log_prior, *sizes, *offsets, len(own), dataset.y.knots), slots
+    layout = Layout(
+        program, log_prior, *sizes, offsets[0], offsets[1], offsets[2], len(own[0]), outcome.knots
+    )
+    return layout, slots
+
+
+def blur_of(regression: Regression) -> Value:
+    blur = regression.ground.dataset.y.blur
+    return blur.at([p.value for p in regression.coefficients.values()]) if blur else 0.0
+
+
+def effects(regression: Regression) -> np.ndarray:
+    """(slot, coefficient): how each inner coefficient moves the slots of `_eta`, in their order."""
+    ground, places = regression.ground, list(regression.coefficients)
+    return np.hstack(
+        [ground.bases[places], ground.slopes[places].reshape(len(places), ground.slopes[0].size)]
+    ).T
 
 
 def _shift(regression: Regression) -> Value:
     dataset, weights = regression.ground.dataset, regression.ground.basis.weights
-    own = dataset.family.kernel_parameters(regression.own, dataset.y)
+    own = dataset.family.kernel_parameters(regression.own, dataset.y, Spread())
     return dataset.family.intercept_shift(own, dataset.y) - float(weights.get(OFFSET, [0.0])[0])
 
 

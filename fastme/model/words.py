@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fastme.data.measurement import Measurement
-from fastme.errors.base import design_of, rows_in_words
+from fastme.errors.base import design_of, is_clear, rows_in_words
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 
 MOST_LISTED = 6
 
 
-def facts(model: Model, findings: list[str]) -> list[tuple[str, str]]:
+def facts(model: Model, findings: list[str], mswd: float | None) -> list[tuple[str, str]]:
     """(label, sentence) pairs: the outcome, each error, what they assume, and the rows."""
     dataset = model.dataset
     outcome = dataset.y.words
@@ -22,6 +22,8 @@ def facts(model: Model, findings: list[str]) -> list[tuple[str, str]]:
     found = [("Outcome", outcome), ("Errors", first), *(("", words) for words in others)]
     if assumptions := " ".join(_assumptions(model)):
         found.append(("Assumes", assumptions))
+    if mswd is not None:
+        found.append(("MSWD", f"{mswd:.3g}; it is near 1 if the stated scatter is right."))
     if findings:
         found.append(("Allows for", " ".join(findings)))
     return [*found, ("Rows", f"{dataset.rows:,} used. {dataset.dropped}".strip())]
@@ -30,6 +32,9 @@ def facts(model: Model, findings: list[str]) -> list[tuple[str, str]]:
 def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
     """What the model allowed for, and what it found of that."""
     dataset, found = model.dataset, list(model.allowances)
+    for name in [name for name in model.spread_slopes if is_clear(draws[name])][:MOST_LISTED]:
+        spread, _, feature = name.partition(" ~ ")
+        found.append(f"{spread} {'rises' if draws[name].mean() > 0 else 'falls'} with {feature}.")
     for name in dataset.measurement.names:
         found += design_of(dataset.errors, name).findings(name, draws)
     return [*found, *dataset.family.findings(dataset.y, draws)]
@@ -57,8 +62,10 @@ def _assumptions(model: Model) -> Iterator[str]:
     classical = measurement.classical
     if measurement.latents or measurement.noisy_outcome:
         apart = ", apart from the correlations stated" if _correlated(measurement) else ""
+        apart += ", but for a shift in cases" * any(x.is_proxy for x in measurement.latents)
         yield f"Errors are normal, and say nothing of the outcome once the truth is known{apart}."
-    yield from dict.fromkeys(d.assumes for d in model.dataset.errors.values() if d.assumes)
+    designs = model.dataset.errors.values()
+    yield from filter(None, dict.fromkeys(d.assumes(model.dataset.robust) for d in designs))
     if any(np.isnan(x.readings).any() for x in classical):
         yield "Which values are missing depends only on what was recorded."
     if classical:
@@ -71,7 +78,7 @@ def _exposure(model: Model) -> str:
     names = " and ".join(x.name for x in model.dataset.measurement.classical)
     shape = f"a mixture of {len(model.components)} normals" if model.components else "normal"
     words = f"The true value of {names} is {shape}"
-    if columns := model.basis.names:
+    if columns := model.regressors:
         is_short = len(columns) <= MOST_LISTED
         listed = ", ".join(columns) if is_short else f"the {len(columns)} exact columns"
         words += f" around a linear function of {listed}"

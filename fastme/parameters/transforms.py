@@ -41,6 +41,7 @@ class Parameter:
     log_stretch: Value = 0.0  # of `value` against `sampled`
     component: int | None = None  # of a mixture, whose components share a name and a prior
     default_words: str = "{}"
+    is_relative: bool = False  # its default prior is on `sampled`, a departure from another
 
     @property
     def reported(self) -> Value:
@@ -87,6 +88,7 @@ class Parameters:
         self.log_jacobian: Value = 0.0
         self.defaults_on_sampled = False
         self.allowances: list[str] = []  # for the printout: what the parameters allow for
+        self.derived: list[tuple[str, Value]] = []  # to report beside them, in the data's units
         self._given = dict(priors or {})
         self._reserved = set(reserved)
         self._covariances: list[Covariance] = []
@@ -121,6 +123,30 @@ class Parameters:
         u = self.coordinate(math.log(start))
         self.log_jacobian += u
         return self.add(self.unique(name), "scale", exp(u), default, **fields)
+
+    def vanishing(
+        self, name: str, start: float, resolution: float, default: Prior, **fields: Any
+    ) -> Parameter:
+        """A positive parameter that may be too small for the data to tell from 0.
+
+        Its log would have a long tail below the `resolution`, so the coordinate squeezes that.
+        """
+        u = self.coordinate(math.log(1 + start / resolution))
+        squeeze = exp(-u)
+        self.log_jacobian += u - squeeze + softplus(-u)
+        return self.add(
+            self.unique(name), "scale", resolution * exp(u - squeeze), default, **fields
+        )
+
+    def departure(self, name: str, kind: str, default: Prior, **fields: Any) -> Parameter:
+        """A difference from another parameter that is probably slight, and may be large.
+
+        The default prior is on the difference. `move` it to the value that users see.
+        """
+        growth = exp(self.coordinate(0.0))
+        self.log_jacobian += log(growth + 1 / growth)
+        difference = default.scale * (growth - 1 / growth) / 2
+        return self.add(name, kind, difference, default, is_relative=True, **fields)
 
     def between(self, low: Value, high: Value, start: float = 0.5) -> Value:
         """A value inside the bounds, starting at the fraction `start` of the way."""
@@ -191,7 +217,7 @@ class Parameters:
         for p in self.declared:
             if given := self._given_prior(p.name, p.kind):
                 terms += [given.log_density(p.reported), p.log_stretch]
-            elif self.defaults_on_sampled:
+            elif self.defaults_on_sampled or p.is_relative:
                 terms.append(p.default.log_density(p.sampled))
             else:
                 terms += [p.default.log_density(p.value), p.log_stretch]
@@ -205,6 +231,8 @@ class Parameters:
         """The parameter's prior, in the data's units."""
         if given := self._given_prior(p.name, p.kind):
             return str(given)
+        if p.is_relative:
+            return p.default_words.format(p.default)
         words = p.default_words.format(p.default.in_units(p.origin, p.unit))
         is_moved = self.defaults_on_sampled and p.value is not p.sampled
         return words + ", before the correction for error" * is_moved

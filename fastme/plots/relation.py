@@ -170,7 +170,8 @@ def _error_sd(view: View, k: int) -> np.ndarray:
     """Of the value that is drawn: for several readings, of their mean."""
     model, x = view.model, view.dataset.measurement.latents[k]
     first = sum(len(other.columns) for other in view.dataset.measurement.latents[:k])
-    slot = model.slots.errors[first, first] if x.columns else model.slots.zero
+    cell = int(model.cells.shares.argmax())
+    slot = model.slots.error(cell)[first, first] if x.columns else model.slots.zero
     fitted = np.sqrt(slots_at(model.layout.program, view.posterior().points, slot, 1)).mean()
     variance = (x.scale * fitted) ** 2 + view.dataset.measurement.covariance(x.name)
     return np.sqrt(variance / np.maximum(x.counts, 1))

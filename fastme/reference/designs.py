@@ -10,6 +10,7 @@ from fastme.data.measurement import Latent
 from fastme.errors.base import design_of
 from fastme.errors.reliability import Reliability
 from fastme.errors.replicates import Replicates
+from fastme.errors.validation import Validation
 from fastme.model.dataset import Dataset
 
 DESIGNS = ("Known", "Replicates", "Reliability", "Validation", "Berkson", "Misclassified")
@@ -31,18 +32,38 @@ def error_covariance(
     first, second = latents[a[0]], latents[b[0]]
     how, other = (design_of(dataset.errors, x.name) for x in (first, second))
     if isinstance(how, Replicates) and isinstance(other, Replicates):
-        return (a[1] == b[1]) * entry(values, "error_sd", "error_corr", latents, a[0], b[0], ")")
+        (v, shared, ratio), (w, also, times) = (
+            _reading(design, values, x.name, e[1])
+            for design, x, e in ((how, first, a), (other, second, b))
+        )
+        overlap = (v == w) * np.sqrt(shared * also)
+        overlap += (a[1] == b[1]) * np.sqrt((1 - shared) * (1 - also))
+        together = entry(values, "error_sd", "error_corr", latents, a[0], b[0], ")")
+        return overlap * ratio * times * together
+    if isinstance(how, Validation) and a == b:
+        return values.get(f"error_sd({first.name})", 0.0) ** 2
     if isinstance(how, Reliability) and a == b:
         reliability = how.value or values[f"reliability({first.name})"]
         return (1 - reliability) * np.nanvar(first.readings[0], ddof=1)
     return known
 
 
+def _reading(how: Replicates, values: Values, name: str, column: int) -> tuple[int, float, Any]:
+    """Its visit, the share of its error's variance that is the visit's, and its relative sd."""
+    label, first = how.readings[column], values[f"error_sd({name})"]
+    visit = next(v for v, columns in enumerate(how.visits) if label in columns)
+    ratio = values.get(f"error_sd({name} | {label})", first) / first
+    return visit, values.get(f"visit_corr({name})", 0.0), ratio
+
+
 def reading_shift(dataset: Dataset, values: Values, latent: int, column: int) -> Any:
     """The mean of a reading's error."""
-    how = design_of(dataset.errors, dataset.measurement.latents[latent].name)
+    x = dataset.measurement.latents[latent]
+    if x.is_proxy:
+        return values[f"shift({x.name} | cases)"] * dataset.y.values
+    how = design_of(dataset.errors, x.name)
     is_shifted = isinstance(how, Replicates) and how.shift and column
-    return values[f"shift({how.columns[column]})"] if is_shifted else 0
+    return values[f"shift({how.readings[column]})"] if is_shifted else 0
 
 
 def record_chance(dataset: Dataset, values: Values, truth: int) -> np.ndarray:

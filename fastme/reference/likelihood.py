@@ -16,7 +16,8 @@ from fastme.guards import guarded
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.reference.designs import DESIGNS, entry, error_covariance, reading_shift, record_chance
-from fastme.reference.families import INTEGRALS, Values
+from fastme.reference.families import INTEGRALS, Values, by_mean
+from fastme.reference.spreads import by_row
 
 
 class Likelihood:
@@ -48,7 +49,7 @@ class Likelihood:
             if type(how).__name__ not in DESIGNS:
                 raise InputError(f"The reference has no {type(how).__name__}. Write it in first.")
         model = build_model(dataset, None, exposure_components)
-        self.dataset = dataset = model.dataset
+        self._model, self.dataset = model, (dataset := model.dataset)
         strata = model.strata
         self._strata, self._stratum = strata.labels, strata.codes(dataset)
         count = exposure_components
@@ -61,14 +62,23 @@ class Likelihood:
     @guarded
     def rows(self, values: Values) -> np.ndarray:
         """Each row's log likelihood: a sum over mixture components and true binary levels."""
-        versions = range(2 if self.dataset.measurement.discrete else 1)
-        terms = [
-            np.log(values.get(f"weight{component}", 1.0))
-            + self._log_level(values, version)
-            + self._log_term(values, component, version)
-            for component, version in product(self._components, versions)
-        ]
-        return special.logsumexp(terms, axis=0)
+        dataset, values = self.dataset, by_row(self._model, values)
+        terms = []
+        for component, version in product(self._components, range(len(self._stratum))):
+            terms.append(self._term(values, component, version))
+            terms[-1][0] += np.log(values.get(f"weight{component}", 1.0))
+            terms[-1][0] += self._log_level(values, version)
+        logs, mu, s2 = np.array(terms).swapaxes(0, 1)[..., None]
+        measured = special.logsumexp(logs, axis=0)
+        weights, power = (
+            np.exp(logs - measured),
+            1 if dataset.y.weights is None else dataset.y.weights,
+        )
+        if dataset.y.by_mean:
+            return measured[:, 0] + power * by_mean(dataset, values, weights, mu, s2)
+        integral = INTEGRALS[dataset.family.name]
+        outcomes = [power * integral(dataset, values, *term) for term in zip(mu, s2, strict=True)]
+        return special.logsumexp(logs[..., 0] + outcomes, axis=0)
 
     def _predictor(self, values: Values, name: str, component: str, version: int) -> np.ndarray:
         mean = np.full(self.dataset.rows, values[f"{name} ~ Intercept{component}"])
@@ -84,7 +94,8 @@ class Likelihood:
         with np.errstate(divide="ignore"):
             return np.log(prior * record_chance(self.dataset, values, truth))
 
-    def _log_term(self, values: Values, component: str, version: int) -> np.ndarray:
+    def _term(self, values: Values, component: str, version: int) -> np.ndarray:
+        """For each row: the log density of its readings, and eta's mean and variance given them."""
         dataset, n = self.dataset, self.dataset.rows
         measurement, columns = dataset.measurement, dataset.columns
         latents, q = measurement.latents, len(measurement.classical)
@@ -102,7 +113,7 @@ class Likelihood:
                 entry(values, "sd", "corr", latents, j, k, given + ")" + component)
                 for given in self._strata
             ]
-            covariance[:, j, k] = np.array(entries)[self._stratum[version]]
+            covariance[:, j, k] = np.array(entries)[self._stratum[version], np.arange(n)]
         errors = [*readings, None]
         for (i, a), (j, b) in product(enumerate(errors, len(latents)), repeat=2):
             covariance[:, i, j] = error_covariance(dataset, values, a, b)
@@ -125,8 +136,7 @@ class Likelihood:
         centre = shift + np.einsum("nij,nj->ni", loading, mean)
         joint = loading @ covariance @ loading.transpose(0, 2, 1)
 
-        log_seen, mu, s2 = _condition(seen, centre, joint)
-        return log_seen + INTEGRALS[dataset.family.name](dataset, values, mu[:, None], s2[:, None])
+        return np.array(_condition(seen, centre, joint))
 
 
 def _condition(

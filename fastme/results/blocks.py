@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
@@ -51,13 +51,12 @@ class Posterior:
     def size(self) -> int:
         return self.points.shape[1]
 
-    @cached_property
-    def own(self) -> np.ndarray:
-        """The family's (parameter, draw) values, as the kernel sees them."""
+    def own(self, slot: int) -> np.ndarray:
+        """The family's (parameter, draw) values, as the kernel sees them from that slot on."""
         layout = self.model.layout
         if not layout.own_count:
             return np.empty((0, self.size))
-        return slots_at(layout.program, self.points, layout.own, layout.own_count)
+        return slots_at(layout.program, self.points, slot, layout.own_count)
 
     def thinned(self, most: int) -> "Posterior":
         count = min(most, self.size)
@@ -100,27 +99,33 @@ class Posterior:
             if dataset.columns.intercept is not None:
                 columns = np.delete(columns, dataset.columns.intercept, axis=0)
         beta = model.values_at(self.points)
-        origin = fitted.y.centre + dataset.family.intercept_shift(self.own, fitted.y)
-        for rows in self.split([np.arange(dataset.rows)]):
-            eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
-            yield self._exact(rows, (eta - origin) / fitted.y.scale, new.context[rows])
+        cells = model.cells.codes(dataset, model.basis)
+        for cell in np.unique(cells):
+            own = self.own(model.slots.own_given_truth[cell])
+            origin = fitted.y.centre + dataset.family.intercept_shift(own, fitted.y)
+            for rows in self.split([np.flatnonzero(cells == cell)]):
+                eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
+                yield _exact(rows, (eta - origin) / fitted.y.scale, own, new.context[rows])
 
     def _conditioned(
         self, dataset: Dataset, context: np.ndarray, wanted: np.ndarray | None = None
     ) -> Iterator[Block]:
         sorter, outcome = self.model.sorter(dataset), dataset.outcome
         unspanned = None if outcome else self._unspanned_offset(dataset.offset, sorter)
+        places, own = self.model.given_truth().slots.own, cache(self.own)
         for rows in self.split(_among(sorter.groups(), wanted)):
             found = self.describe(sorter.row_by_row(rows))
             mu = found.mu if unspanned is None else found.mu + unspanned[rows, None]
             weights, log_measured = normalised(found.log_weight)
+            eta = Eta(mu, found.s2, own(places[sorter.cells[rows[0]]]), context[rows, None])
             log_likelihood = found.log_likelihood[0]
-            if outcome and len(weights) > 1:
-                joint = normalised(found.log_weight + found.log_likelihood)[1]
-                log_likelihood = joint - log_measured
-            if outcome:
+            if outcome and outcome.weights is not None:
+                y = outcome.values[rows, None]
+                log_likelihood = dataset.family.log_density(y, eta, weights)
+            elif outcome:
+                if len(weights) > 1:
+                    log_likelihood = found.log_joint - log_measured
                 log_likelihood += np.broadcast_to(outcome.log_normaliser, dataset.rows)[rows, None]
-            eta = Eta(mu, found.s2, self.own, context[rows, None])
             yield Block(rows, eta, weights, log_likelihood)
 
     def _unspanned_offset(self, offset: np.ndarray | None, sorter: Sorter) -> np.ndarray | None:
@@ -132,7 +137,7 @@ class Posterior:
         return (offset - spanned) / self.model.dataset.y.scale
 
     def _by_outcome(self, dataset: Dataset, wanted: np.ndarray | None = None) -> Iterator[Block]:
-        """The record's rates depend on the outcome, so weigh the row with each value of it."""
+        """The measurements depend on the outcome, so weigh the row with each value of it."""
         fitted, sorters = self.model.dataset.y, []
         for value in (0.0, 1.0):
             outcome = dataset.family.with_values(fitted, np.full(dataset.rows, value))
@@ -140,15 +145,16 @@ class Posterior:
         for rows in self.split(_among(sorters[0].groups(), wanted)):
             both = (self.describe(sorter.row_by_row(rows)) for sorter in sorters)
             no, yes = (normalised(found.log_weight + found.log_likelihood)[1] for found in both)
-            block = self._exact(rows, yes - no, np.ones(len(rows)))
+            block = _exact(rows, yes - no, np.empty((0, self.size)), np.ones(len(rows)))
             if dataset.outcome:
                 seen = np.where(dataset.y.values[rows, None] == 1, yes, no)
                 block = replace(block, log_likelihood=seen - normalised(np.stack([no, yes]))[1])
             yield block
 
-    def _exact(self, rows: np.ndarray, eta: np.ndarray, context: np.ndarray) -> Block:
-        zeros, ones = (np.broadcast_to(value, (1, *eta.shape)) for value in (0.0, 1.0))
-        return Block(rows, Eta(eta[None], zeros, self.own, context[:, None]), ones, zeros[0])
+
+def _exact(rows: np.ndarray, eta: np.ndarray, own: np.ndarray, context: np.ndarray) -> Block:
+    zeros, ones = (np.broadcast_to(value, (1, *eta.shape)) for value in (0.0, 1.0))
+    return Block(rows, Eta(eta[None], zeros, own, context[:, None]), ones, zeros[0])
 
 
 def _among(groups: list[np.ndarray], wanted: np.ndarray | None) -> list[np.ndarray]:

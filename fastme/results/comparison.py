@@ -96,6 +96,12 @@ def _matching_rows(first: Dataset, second: Dataset, pair: str) -> np.ndarray:
             "probability and the other a density, so their scores can't be compared. Check each "
             "with posterior_predictive() instead."
         )
+    if first.family.has_baseline != second.family.has_baseline:
+        raise InputError(
+            f"{pair} are {first.family.name} and {second.family.name} fits. A Cox baseline is made "
+            "from the very times that it would be scored on, so it always seems to win. A Weibull "
+            "fit warns if Cox disagrees with it; check each with survival() too."
+        )
     order = np.arange(first.rows)
     if second.labels.is_unique and first.labels.is_unique:
         places = second.labels.get_indexer(first.labels)

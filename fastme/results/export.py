@@ -59,7 +59,7 @@ def outcome_groups(view: View, log_likelihood: bool | None) -> dict[str, Any]:
             "which needs no such memory, or pass log_likelihood=True or False."
         )
     elif log_likelihood is None or log_likelihood:
-        kept = np.ascontiguousarray(view.points[..., ::step])
+        kept = np.ascontiguousarray(view.exact_points[..., ::step])
         values = np.empty((dataset.rows, kept[0].size))
         for block in Posterior(view.model, kept.reshape(len(kept), -1)).observed():
             values[block.rows] = block.log_likelihood

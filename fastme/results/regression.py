@@ -28,7 +28,7 @@ class RegressionFit(Fit):
 
     def __init__(self, view: View, info: dict[str, Any]) -> None:
         title = f"{view.dataset.family.title}: {view.dataset.formula.text}"
-        heading = Report(title, words.facts(view.model, info["allowed_for"]))
+        heading = Report(title, words.facts(view.model, info["allowed_for"], info["mswd"]))
         super().__init__(view.draws, view.model.priors, info, heading)
         self._view = view
 
@@ -99,7 +99,8 @@ class RegressionFit(Fit):
         -------
         DataFrame
             mean, sd, lower and upper describe the mean: a probability, an expected count, or a
-            mean time. outcome_lower and outcome_upper bound a new outcome.
+            mean time, which for Cox is restricted to the end of the follow-up. outcome_lower and
+            outcome_upper bound a new outcome.
 
         Examples
         --------
@@ -202,7 +203,7 @@ class RegressionFit(Fit):
         >>> fit.loo().outliers.index.tolist()
         [7]
         """
-        return cross_validate(self._view.posterior(), whole_number("draws", draws, 1))
+        return cross_validate(self._view.exact_posterior(), whole_number("draws", draws, 1))
 
     @guarded
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:

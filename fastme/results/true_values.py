@@ -11,6 +11,7 @@ ROUNDING = 1e-13  # an inner variance below this belongs to a value that was mea
 
 
 def true_values(posterior: Posterior) -> pd.DataFrame:
+    posterior = Posterior(posterior.model.given_truth(), posterior.points)
     dataset = posterior.model.dataset
     latents, discrete = dataset.measurement.latents, dataset.measurement.discrete
     if not (latents or discrete):
@@ -34,6 +35,8 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
 
     columns = {}
     for x, mean, variance in zip(latents, means, variances, strict=True):
+        if x.is_proxy:
+            continue
         columns[f"{x.name}_mean"] = x.origin + x.scale * mean
         columns[f"{x.name}_sd"] = x.scale * np.sqrt(np.where(variance > ROUNDING, variance, 0))
     if discrete:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastme.arguments import whole_number
 from fastme.exceptions import InputError
+from fastme.families.counts import TOTAL
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, without_errors
 from fastme.model.model import Model
@@ -20,6 +21,7 @@ class View:
     model: Model
     draws: dict[str, np.ndarray]
     points: np.ndarray  # (coordinate, chain, draw), with one in `every` of the draws
+    exact_points: np.ndarray  # the same before any widening, which leave-one-out must reweight
     every: int
     given_priors: dict[str, Any]
 
@@ -31,6 +33,9 @@ class View:
         whole = Posterior(self.model, self.points.reshape(len(self.points), -1))
         return whole if draws is None else whole.thinned(whole_number("draws", draws, 1))
 
+    def exact_posterior(self) -> Posterior:
+        return Posterior(self.model, self.exact_points.reshape(len(self.points), -1))
+
     @property
     def contrast(self) -> dict[str, tuple[float, float]]:
         """The naive estimates, if the fit has errors to ignore."""
@@ -40,15 +45,12 @@ class View:
     def naive(self) -> dict[str, tuple[float, float]]:
         """The mode and sd of each outcome parameter with the errors ignored, if that can be had."""
         names = {*self.model.coefficients, *self.model.family_parameters}
+        names -= {TOTAL}  # no error, no blur
         priors = {name: prior for name, prior in self.given_priors.items() if name in names}
         try:
             plain = build_model(without_errors(self.dataset), priors)
         except InputError:  # a proxy that is also a covariate, say, or too few measured rows
             return {}
-        mode = find_mode(plain.density(), plain.start, tolerance=1e-4)
-        steps = 0.01 * mode.factor
-        points = mode.centre[:, None] + np.hstack([np.zeros((len(steps), 1)), steps, -steps])
-        values = plain.values_at(points)
-        above, below = np.split(values[:, 1:], 2, axis=1)
-        sds = np.linalg.norm(above - below, axis=1) / 0.02
-        return {n: (float(values[j, 0]), float(sds[j])) for j, n in enumerate(plain.names)}
+        values, changes = plain.linearised(find_mode(plain.density(), plain.start, tolerance=1e-4))
+        sds = np.linalg.norm(changes, axis=1)
+        return {n: (float(values[j]), float(sds[j])) for j, n in enumerate(plain.names)}

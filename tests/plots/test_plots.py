@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 
 import fastme
 from fastme import InputError, Known, plots
-from fastme.families.survival import baseline_exposure
+from fastme.families.risk_sets import RiskSets
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
 SHORT = {"seed": 1, "draws": 100, "chains": 2}
@@ -111,7 +111,7 @@ def test_baseline_hazard_with_ties_and_delayed_entry():
     time = entry + rng.integers(1, 6, 40)
     at_risk = (entry < time[event == 1, None]) & (time[event == 1, None] <= time)
     expected = 1 / (at_risk @ np.exp(eta)) @ at_risk
-    np.testing.assert_allclose(baseline_exposure(time, event, entry, eta), expected)
+    np.testing.assert_allclose(RiskSets.of(time, event, entry).exposure(np.exp(eta)), expected)
 
 
 @pytest.mark.filterwarnings("ignore::fastme.DataWarning")

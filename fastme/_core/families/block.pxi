@@ -49,6 +49,7 @@ cdef struct Block:
     Py_ssize_t own_count
     const double* constants
     bint differentiate
+    bint summed  # only the sum over rows is read, so a row's value may hold its neighbours'
     Integrand integrand
 
     Logs out

@@ -57,19 +57,56 @@ cdef inline Place first_row(const Model* model, const Segment* segment) noexcept
     return at
 
 
-cdef inline void call_family(const Place* at, Block* block, Window window) noexcept nogil:
+cdef inline void set_up(const Place* at, Block* block, Window window) noexcept nogil:
     cdef const Segment* segment = at.segment
     block.size, block.y, block.fresh = window.size, at.rows, window.start == 0
     block.y.data += (at.model.columns + segment.readings) * segment.stride
     block.shared = segment.shared_errors and segment.shared_slopes
     block.segment_size = segment.rows // LANES if at.model.rows_in_lanes else segment.rows
     block.exact, block.mass = segment.exact, segment.mass
-    block.differentiate = at.model.differentiate
-    segment.family(block)
+    block.own, block.differentiate = at.model.value + segment.own, at.model.differentiate
+    block.summed = not at.model.apart and (segment.term_count == 1 or segment.by_mean)
 
 
-cdef void add_own_scores(const Model* model, const Workspace* space) noexcept nogil:
+cdef inline bint is_averaged(const Segment* segment) noexcept nogil:
+    """Whether a link takes s2 into the mean, and leaves none for the family."""
+    return segment.by_mean and segment.link.average != NULL and not segment.exact
+
+
+cdef inline void average(const Place* at, Workspace* space, Window window) noexcept nogil:
+    """Turn mu into nu. See marginal.pxi."""
+    set_up(at, &space.outcome, window)
+    if at.model.apart:
+        memcpy(space.marginal.mu, space.outcome.mu, window.size * sizeof(vec))
+    at.segment.link.average(&space.outcome, at.rows, &space.marginal)
+
+
+cdef inline void through_link(Workspace* space, Py_ssize_t i, vec by_nu) noexcept nogil:
+    cdef vec g1 = by_nu * space.marginal.by_mu[i]
+    space.outcome.g1[i] = g1
+    space.outcome.g2[i] = 2.0 * by_nu * space.marginal.by_s2[i] - g1 * g1
+
+
+cdef inline void call_family(const Place* at, Workspace* space, Window window) noexcept nogil:
+    cdef Block* block = &space.outcome
+    cdef bint averaged = is_averaged(at.segment)
+    cdef Py_ssize_t i
+    if averaged:
+        average(at, space, window)
+    set_up(at, block, window)
+    block.exact |= averaged
+    at.segment.family(block)
+    for i in range(window.size if averaged and block.differentiate else 0):
+        through_link(space, i, block.g1[i])
+    if averaged and at.model.apart:
+        memcpy(block.mu, space.marginal.mu, window.size * sizeof(vec))
+
+
+cdef void add_own_scores(
+    const Model* model, const Segment* segment, const Workspace* space
+) noexcept nogil:
     cdef const Block* block = &space.outcome
+    cdef vec* adjoint = model.adjoint + segment.own
     cdef Py_ssize_t k
     for k in range(block.own_count):
-        model.adjoint[model.own + k] += dot(space.weight, block.own_slopes + k * BLOCK, block.size)
+        adjoint[k] += dot(space.weight, block.own_slopes + k * BLOCK, block.size)

@@ -35,6 +35,7 @@ cdef class RegressionDensity(Density):
         cdef Sum summed
         cdef Py_ssize_t s
         self.model.rows_in_lanes, self.model.differentiate = rows_in_lanes, differentiate
+        self.model.apart = False
         for s in range(self.segment_count):
             segment = &self.segments[s]
             summed = segment.kind.gradient if differentiate else segment.kind.value
@@ -79,7 +80,7 @@ cdef class RegressionDensity(Density):
         cdef const Segment* segment
         cdef Py_ssize_t s, start, count = points.shape[1]
         cdef Py_ssize_t fields = MOMENTS + 2 * moments * (self.model.latents + self.model.extras)
-        self.model.rows_in_lanes, self.model.differentiate = False, moments
+        self.model.rows_in_lanes, self.model.differentiate, self.model.apart = False, moments, True
         arrays = []
         for s in range(self.segment_count):
             segment = &self.segments[s]

@@ -14,26 +14,34 @@ cdef void describe_segment(
     """Fill out[field, term, row, first:first + LANES]."""
     cdef Window window = Window(0, 0, 0)
     cdef Workspace* space
+    cdef const Logs* outcome
     cdef Place at
-    cdef vec[<int> MOMENTS] fields
-    cdef Py_ssize_t i, k, t, count = out.shape[3] - first
+    cdef Py_ssize_t t, count = out.shape[3] - first
     while advance(model, segment, &window):
         for t in range(segment.term_count):
             at, space = place_of(model, segment, t, window), &model.spaces[t]
             evaluate_term(at, space, window)
-            for i in range(window.size):
-                fields[<int> LOG_WEIGHT] = row_log(&space.measurement, i)
-                fields[<int> LOG_LIKELIHOOD] = (
-                    row_log(&space.outcome.out, i) if segment.family else splat(0.0)
-                )
-                fields[<int> MU], fields[<int> S2] = space.outcome.mu[i], space.outcome.s2[i]
-                for k in range(<int> MOMENTS):
-                    store_first(&out[k, t, window.start + i, first], fields[k], count)
+            outcome = &space.outcome.out if segment.family else NULL
+            store_fields(space, outcome, out, t, window, first)
             if model.differentiate:
                 describe_latents(
                     at, &space.outcome, window.size, &out[<int> MOMENTS, t, window.start, first],
                     out.strides[0] // 8, out.shape[3], count,
                 )
+
+
+cdef inline void store_fields(
+    const Workspace* space, const Logs* outcome,
+    Fields out, Py_ssize_t term, Window window, Py_ssize_t first,
+) noexcept nogil:
+    cdef vec[<int> MOMENTS] fields
+    cdef Py_ssize_t i, k
+    for i in range(window.size):
+        fields[<int> LOG_WEIGHT] = row_log(&space.measurement, i)
+        fields[<int> LOG_LIKELIHOOD] = row_log(outcome, i) if outcome else splat(0.0)
+        fields[<int> MU], fields[<int> S2] = space.outcome.mu[i], space.outcome.s2[i]
+        for k in range(<int> MOMENTS):
+            store_first(&out[k, term, window.start + i, first], fields[k], out.shape[3] - first)
 
 
 cdef void describe_latents(

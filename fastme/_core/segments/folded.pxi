@@ -20,7 +20,7 @@ cdef vec folded_segment(const Model* model, const Segment* segment) noexcept nog
         # The columns after the ones.
         rest = Rows(at.rows.data + at.rows.stride, at.rows.stride, model.rows_in_lanes)
         predict_from(model.folded[0], model.folded + 1, width - 1, rest, at.size, block.mu)
-        call_family(&at, block, window)
+        call_family(&at, space, window)
         total += masked(window, total_log(&block.out, window.size))
         if model.differentiate:
             h += masked(window, gather_score(&at, space, window))
@@ -57,7 +57,7 @@ cdef inline vec gather_score(const Place* at, Workspace* space, Window window) n
         h += block.g2[i] + block.g1[i] * block.g1[i]
     if block.own_count:
         fill(space.weight, at.size, masked(window, splat(1.0)))
-        add_own_scores(at.model, space)
+        add_own_scores(at.model, at.segment, space)
     return 0.5 * h
 
 

@@ -37,6 +37,9 @@ cdef struct Segment:
     Py_ssize_t stride
     double mass
     Family family  # NULL where only the measurements count
+    Py_ssize_t own
+    bint by_mean
+    Link link  # if by its mean
     Kind kind
     bint shared_errors
     bint shared_slopes
@@ -54,6 +57,7 @@ cdef struct Segment:
 
 cdef struct Workspace:  # one term's share of a block of rows
     Block outcome
+    Marginal marginal
     Logs measurement
     vec[BLOCK] weight  # the term's posterior probability; 0 past the last row
 
@@ -65,12 +69,12 @@ cdef struct Model:
     Py_ssize_t coefficients
     Py_ssize_t slopes
     Py_ssize_t prevalence
-    Py_ssize_t own
     const vec* value  # the tape's slots
     vec* adjoint
     bint rows_in_lanes
     bint differentiate
-    Workspace* spaces
+    bint apart  # each row's own value is wanted
+    Workspace* spaces  # one for each term, and one more
     vec* predictors
     vec* seeds
     vec* row_work
@@ -92,6 +96,9 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
     s.rows, s.mass = segment.rows, segment.mass
     s.width, s.stride = segment.terms[0].data.shape
     s.family = <Family> <size_t> (FAMILIES[segment.family] if segment.family else 0)
+    s.own, s.by_mean = segment.own, segment.link is not None
+    if s.by_mean:
+        s.link = (<Link*> <char*> LINKS[segment.link])[0]
     s.kind = (<Kind*> <char*> KINDS[segment.kind])[0]
     s.exact, s.crossed = segment.exact, segment.crossed
     s.shared_errors, s.shared_slopes = segment.shared_errors, segment.shared_slopes
@@ -109,12 +116,12 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
 
 cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
     """Copy the layout's sizes, and take all the scratch that an evaluation will need."""
-    cdef Py_ssize_t t, terms = max([len(s.terms) for s in layout.segments], default=1)
+    cdef Py_ssize_t t, terms = 1 + max([len(s.terms) for s in layout.segments], default=1)
     cdef Py_ssize_t readings = max([len(s.latent) for s in layout.segments], default=0)
     cdef Block* block
     model.columns, model.latents, model.extras = layout.columns, layout.latents, layout.extras
     model.coefficients, model.slopes = layout.coefficients, layout.slopes
-    model.prevalence, model.own = layout.prevalence, layout.own
+    model.prevalence = layout.prevalence
     model.value, model.adjoint = tape.slots, tape.adjoints
     model.predictors = arena.vectors(predictor_count(model) * BLOCK)
     model.seeds = arena.vectors(predictor_count(model) * BLOCK)
@@ -124,6 +131,6 @@ cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
     model.spaces = <Workspace*> arena.take(terms * sizeof(Workspace))
     for t in range(terms):
         block = &model.spaces[t].outcome
-        block.own, block.own_count = tape.slots + model.own, layout.own_count
+        block.own_count = layout.own_count
         block.own_slopes = arena.vectors(block.own_count * BLOCK)
         block.constants = doubles(layout.family_constants)

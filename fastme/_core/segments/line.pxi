@@ -45,7 +45,7 @@ cdef inline vec line_block(
     cdef const int* known_column = at.segment.known_column
     cdef Py_ssize_t error = known_column[0], cross = known_column[cross_entry(1, 0)]
     cdef Py_ssize_t extra = known_column[extra_entry(1, 0)] if model.extras else cross
-    cdef vec scatter = model.value[model.own], extra_gain = extra_slope * extra_slope
+    cdef vec scatter = model.value[at.segment.own], extra_gain = extra_slope * extra_slope
     cdef vec sigma = model.value[at.term.covariance], added = model.value[at.segment.error[0]]
     cdef vec r, g, t, e, n, c, determinant, distance, total = splat(0.0), product = splat(1.0)
     cdef vec[BLOCK] determinants

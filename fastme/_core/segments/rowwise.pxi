@@ -20,16 +20,26 @@ cdef vec rowwise_segment(const Model* model, const Segment* segment) noexcept no
         total += masked(window, value)
         if model.differentiate:
             for t in range(segment.term_count):
-                visit_rows(place_of(model, segment, t, window), &spaces[t], True)
                 if segment.family:
-                    add_own_scores(model, &spaces[t])
+                    add_own_scores(model, segment, &spaces[t])
+                    weigh_scores(&spaces[t], window)
+                visit_rows(place_of(model, segment, t, window), &spaces[t], True)
     return total
+
+
+cdef inline void weigh_scores(Workspace* space, Window window) noexcept nogil:
+    """Going backward, g1 and g2 hold the row's derivatives in this term's mu and s2."""
+    cdef Block* block = &space.outcome
+    cdef Py_ssize_t i
+    for i in range(window.size):
+        block.g2[i] = 0.5 * space.weight[i] * (block.g2[i] + block.g1[i] * block.g1[i])
+        block.g1[i] *= space.weight[i]
 
 
 cdef void evaluate_term(Place at, Workspace* space, Window window) noexcept nogil:
     visit_rows(at, space, False)
     if at.segment.family:
-        call_family(&at, &space.outcome, window)
+        call_family(&at, space, window)
 
 
 cdef void visit_rows(Place at, Workspace* space, bint backward) noexcept nogil:
@@ -79,8 +89,7 @@ cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward)
         condition(&at, &row, i)
         weight = space.weight[i]
         if segment.family:
-            g1 = weight * block.g1[i]
-            h = 0.5 * (weight * block.g2[i] + g1 * block.g1[i])
+            g1, h = block.g1[i], block.g2[i]
         add_scores(&at, &row, i, weight, g1, h)
         model.adjoint[term.log_weight] += weight
 

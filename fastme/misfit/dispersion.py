@@ -25,7 +25,7 @@ CANDIDATES = 7
 
 def overdispersion(model: Model, points: np.ndarray) -> list[str]:
     """A warning, if one is due. `points` is (coordinate, chain, draw)."""
-    if (wider := model.dataset.family.overdispersed) is None:
+    if model.dataset.robust or (wider := model.dataset.family.overdispersed) is None:
         return []
     y, layout = model.dataset.y.values, model.layout
     typical = y @ (y - 1) / y.sum()  # the mean count, weighted as the information is
@@ -56,7 +56,7 @@ def overdispersion(model: Model, points: np.ndarray) -> list[str]:
         f"{model.dataset.y.name!r} is overdispersed: it varies more than Poisson noise{errors} can "
         f"explain (a dispersion near {dispersion:.2g} raises the log likelihood by {gain:,.0f}). "
         f"These intervals are too narrow{', and noisy slopes may be too steep' * bool(errors)}. "
-        f"Use family=fastme.{wider.__name__}()."
+        f"Leave out robust=False, or use family=fastme.{wider.__name__}()."
     ]
 
 
@@ -86,10 +86,9 @@ def _with_dispersion(layout: Layout, kernel: str, dispersion: float) -> Layout:
     return replace(
         layout,
         program=replace(layout.program, constants=np.append(constants, 1 / dispersion)),
-        own=len(constants),
         own_count=1,
         segments=[
-            replace(segment, family=kernel) if segment.family else segment
+            replace(segment, family=kernel, own=len(constants)) if segment.family else segment
             for segment in layout.segments
         ],
     )

@@ -1,0 +1,105 @@
+# Rows with several terms, whose outcome is known by its mean alone. The terms are weighed by the
+# measurements, and the family is called once, at the mean over them.
+
+cdef vec pooled_segment(const Model* model, const Segment* segment) noexcept nogil:
+    cdef Workspace* pool = model.spaces + segment.term_count
+    cdef Window window = Window(0, 0, 0)
+    cdef vec total = splat(0.0), value
+    cdef Py_ssize_t t
+    while advance(model, segment, &window):
+        value = pool_terms(model, segment, window)
+        total += masked(window, value + total_log(&pool.outcome.out, window.size))
+        if model.differentiate:
+            fill(pool.weight, window.size, masked(window, splat(1.0)))
+            add_own_scores(model, segment, pool)
+            for t in range(segment.term_count):
+                share_scores(segment, pool, &model.spaces[t], window)
+                visit_rows(place_of(model, segment, t, window), &model.spaces[t], True)
+    return total
+
+
+cdef vec pool_terms(const Model* model, const Segment* segment, Window window) noexcept nogil:
+    """Leave the outcome's likelihood in the workspace after the terms'. Return the measurements'.
+
+    The pool's marginal keeps the mean in `mu`, and the derivative of nu in it in `by_mu`.
+    """
+    cdef Workspace* pool = model.spaces + segment.term_count
+    cdef Workspace* space
+    cdef vec* mean = pool.marginal.mu
+    cdef vec value, slope
+    cdef Place at
+    cdef Py_ssize_t i, t
+    for t in range(segment.term_count):
+        at, space = place_of(model, segment, t, window), &model.spaces[t]
+        visit_rows(at, space, False)
+        if is_averaged(segment):
+            average(&at, space, window)
+    value = weigh_terms(model.spaces, segment.term_count, window)
+    fill(mean, window.size, splat(0.0))
+    fill(pool.outcome.s2, window.size, splat(0.0))
+    for t in range(segment.term_count):
+        space = &model.spaces[t]
+        for i in range(window.size):
+            mean[i] += space.weight[i] * segment.link.inverse(space.outcome.mu[i], &slope)
+            pool.outcome.s2[i] += space.weight[i] * space.outcome.s2[i]
+    for i in range(window.size):
+        pool.outcome.mu[i] = segment.link.forward(mean + i)
+        if model.differentiate:
+            segment.link.inverse(pool.outcome.mu[i], &slope)
+            pool.marginal.by_mu[i] = inverse(slope)
+    set_up(&at, &pool.outcome, window)
+    pool.outcome.exact |= is_averaged(segment)
+    segment.family(&pool.outcome)
+    return value
+
+
+cdef vec weigh_terms(Workspace* spaces, Py_ssize_t count, Window window) noexcept nogil:
+    """As if the outcome said nothing. Lanes past the last row keep their weights."""
+    cdef Py_ssize_t t
+    for t in range(count):
+        fill(spaces[t].outcome.out.part, window.size, splat(0.0))
+        fill(spaces[t].outcome.out.factor, window.size, splat(1.0))
+        spaces[t].outcome.out.power = 1
+    return sum_over_terms(spaces, count, Window(window.start, window.size, LANES), True)
+
+
+cdef void share_scores(
+    const Segment* segment, const Workspace* pool, Workspace* space, Window window
+) noexcept nogil:
+    """A term moves the outcome's likelihood through its weight, as well as its mu and s2."""
+    cdef const Block* whole = &pool.outcome
+    cdef Block* block = &space.outcome
+    cdef vec by_mean, by_s2 = splat(0.0), mean, slope, weight
+    cdef Py_ssize_t i
+    for i in range(window.size):
+        by_mean, weight = whole.g1[i] * pool.marginal.by_mu[i], masked(window, space.weight[i])
+        if segment.link.average == NULL:
+            by_s2 = 0.5 * (whole.g2[i] + whole.g1[i] * whole.g1[i])
+        mean = segment.link.inverse(block.mu[i], &slope)
+        space.weight[i] = weight * (
+            1.0 + by_mean * (mean - pool.marginal.mu[i]) + by_s2 * (block.s2[i] - whole.s2[i])
+        )
+        block.g1[i], block.g2[i] = weight * by_mean * slope, weight * by_s2
+        if is_averaged(segment):
+            block.g2[i] = block.g1[i] * space.marginal.by_s2[i]
+            block.g1[i] *= space.marginal.by_mu[i]
+
+
+cdef void describe_pooled(
+    const Model* model, const Segment* segment, Fields out, Py_ssize_t first
+) noexcept nogil:
+    """Every term gets the pool's log likelihood. There are no moments."""
+    cdef const Workspace* pool = model.spaces + segment.term_count
+    cdef Window window = Window(0, 0, 0)
+    cdef Workspace* space
+    cdef Py_ssize_t t
+    while advance(model, segment, &window):
+        pool_terms(model, segment, window)
+        for t in range(segment.term_count):
+            space = &model.spaces[t]
+            if is_averaged(segment):
+                memcpy(space.outcome.mu, space.marginal.mu, window.size * sizeof(vec))
+            store_fields(space, &pool.outcome.out, out, t, window, first)
+
+
+register_kind("pooled", Kind(pooled_segment, pooled_segment, describe_pooled, False))

@@ -1,0 +1,74 @@
+"""Who is at risk at each time with an event, and Efron's (1977) partial likelihood over them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastme.numerics.newton import maximise
+
+RIDGE = 1 / 2.5**2  # keeps the slopes of standardised columns finite when events are few
+
+
+@dataclass(frozen=True)
+class RiskSets:
+    """A tick is a time with an event. A row is at risk at ticks `start` up to, not with, `end`."""
+
+    ticks: np.ndarray
+    counts: np.ndarray  # of events at each
+    start: np.ndarray
+    end: np.ndarray
+    event: np.ndarray  # 1 where the row's last tick is its own event
+
+    @classmethod
+    def of(cls, time: np.ndarray, event: np.ndarray, entry: np.ndarray) -> "RiskSets":
+        ticks, counts = np.unique(time[event == 1], return_counts=True)
+        start, end = (np.searchsorted(ticks, t, side="right") for t in (entry, time))
+        return cls(ticks, counts, start, end, event)
+
+    def at_risk(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `values` over the rows at risk at each tick."""
+        size = len(self.ticks) + 1
+        leaving = np.bincount(self.end, values, size) - np.bincount(self.start, values, size)
+        return np.cumsum(leaving[::-1])[-2::-1]
+
+    def hazards(self, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The baseline's rise at each tick, and the part of it that the tick's own events miss."""
+        tick, gone = self._turns()
+        rises = 1 / self._at_each_event(risk, floor=1e-12 * risk.max())
+        return np.bincount(tick, rises), np.bincount(tick, rises * gone)
+
+    def exposure(self, risk: np.ndarray) -> np.ndarray:
+        """Each row's cumulative baseline hazard while at risk."""
+        rises, missed = self.hazards(risk)
+        reached = np.append(0, np.cumsum(rises))
+        return reached[self.end] - reached[self.start] - self.event * missed[self.end - 1]
+
+    def fitted_risk(self, columns: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """exp(eta) at the top of the partial likelihood. `columns` is (column, row), centred."""
+
+        def objective(slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            eta = slopes @ columns + offset
+            eta -= eta.max()
+            risk = np.exp(eta)
+            totals = self._at_each_event(risk, floor=1e-12)
+            means = np.array([self._at_each_event(risk * x) for x in columns]) / totals
+            expected = risk * self.exposure(risk)
+            curvature = (columns * expected) @ columns.T - means @ means.T
+            value = self.event @ eta - np.log(totals).sum()
+            return value, columns @ (self.event - expected), curvature
+
+        slopes = np.zeros(len(columns))
+        if len(columns):
+            slopes = maximise(objective, slopes, RIDGE)[0]
+        return np.exp(np.clip(slopes @ columns + offset, -200, 200))
+
+    def _turns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Tied events happen in turn: each one's tick, and the share of them that went before."""
+        tick = np.repeat(np.arange(len(self.ticks)), self.counts)
+        before = np.arange(len(tick)) - (np.cumsum(self.counts) - self.counts)[tick]
+        return tick, before / self.counts[tick]
+
+    def _at_each_event(self, values: np.ndarray, floor: float = -np.inf) -> np.ndarray:
+        tick, gone = self._turns()
+        failing = np.bincount(self.end, values * self.event, len(self.ticks) + 1)[1:]
+        return np.maximum(self.at_risk(values)[tick] - gone * failing[tick], floor)
