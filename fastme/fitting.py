@@ -140,7 +140,7 @@ def fit_dataset(
     info = run.record() | {
         "rows_used": model.dataset.rows,
         "allowed_for": findings,
-        "widened": float(widening.factors.max()) if widening else 1.0,
+        "widened": float(widening.factors[widening.most]) if widening else 1.0,
         "mswd": scatter.mswd if scatter else None,
         "warnings": model.warnings + problems + misfits,
         "draws_trusted": not problems,

@@ -85,6 +85,7 @@ DESIGNS = {
     "no_intercept": ("0 + g + x", {"x": REPLICATES}, {}),
     "offset": ("x + z", {"x": REPLICATES}, {}),
     "mixture": ("x + u + z", {"x": REPLICATES, "u": Known(sd="x_err")}, {"u": "u1"}),
+    "visits": ("x + u + z", {"x": Replicates(("x1", "x3"), "x2"), "u": Replicates("u1", "u2")}, {}),
 }
 OPTIONS = {"offset": {"offset": "shift"}, "mixture": {"exposure_components": 2}}
 SLOPES = {"x": 0.8, "u": -0.5, "dose": 0.7, "b": 1.0, "z": 0.4}

@@ -1,6 +1,7 @@
 """Fits with a few draws, and what the reference says at each of those draws."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from models import DESIGNS, FAMILIES, example
@@ -44,13 +45,15 @@ def each_draw(fit):
 
 def joint_with_each_answer(fit, arguments):
     """(2, draw, row): log p(y, measurements) for a yes/no outcome of 0, and of 1."""
-    data = arguments["data"]
+    data, model = arguments["data"], fit._view.model
     odd = np.arange(len(data)) % 2  # the reference, like `fit`, refuses a constant outcome
     regressors = reference.Likelihood(**arguments)._regressors  # an entry time is among them
     found = []
     for y in (odd, 1 - odd):
         joint = reference.Likelihood(**arguments | {"data": data.assign(y=y), "family": "logistic"})
         joint._regressors |= regressors
+        joint._model = model  # whose cells follow the outcome's family
+        joint.dataset = replace(joint.dataset, measurement=model.dataset.measurement)
         found.append([joint.rows(values) for values in each_draw(fit)])
     return np.where(odd, found[::-1], found)
 

@@ -114,4 +114,4 @@ CASES: dict[str, Callable[[Rng], Arguments]] = {
 
 
 def arguments_of(case: str) -> Arguments:
-    return CASES[case](generator("hard", case))
+    return CASES[case](generator("hard", case)) | {"robust": False}

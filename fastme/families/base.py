@@ -134,6 +134,8 @@ class Setting:
     robust: bool
     is_noisy: bool  # some covariate is
     is_misclassified: bool
+    # Whether the rows' measurements were taken whatever the outcome, as its mean alone requires.
+    has_mean: Callable[[], bool]
     offset: np.ndarray  # centred; 0-d if there is none
     # (column, row): the formula's, but for the intercept, standardised, at the measured values.
     columns: Callable[[], np.ndarray]

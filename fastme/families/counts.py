@@ -19,6 +19,7 @@ from fastme.parameters.transforms import Parameter, Parameters
 LARGEST_RATE = 1e18  # that NumPy can draw a count for
 DISPERSION = Prior("expon", scale=2.5)
 LEAST_DISPERSION = 1e-8  # the kernel's log gammas would cancel to noise below it
+DISPERSED = "negative_binomial"  # the kernel
 TOTAL = "total_dispersion"
 
 
@@ -47,20 +48,17 @@ class Counts(base.Family):
             words,
             -base.log_factorial(y),
             level=level,
-            is_quicker_sorted=self.name == "negative_binomial",
+            is_quicker_sorted=self.name == DISPERSED,
         )
 
     def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
         """Counts of 0 or 1 have no spread to free: it would absorb a falling hazard."""
         if not (setting.robust and setting.is_noisy and outcome.values.max() > 1):
             return outcome
-        return replace(
-            outcome,
-            kernels=("negative_binomial",),
-            by_mean=self.link.name,
-            is_quicker_sorted=True,
-            is_provisional=True,
-        )
+        outcome = replace(outcome, kernels=(DISPERSED,), is_quicker_sorted=True)
+        if not setting.has_mean():
+            return outcome
+        return replace(outcome, by_mean=self.link.name, is_provisional=True)
 
     def settle(self, outcome: Outcome, first: base.FirstFit) -> Outcome:
         return replace(outcome, blur=first.blur(True))
@@ -71,8 +69,10 @@ class Counts(base.Family):
     def add_parameters(
         self, parameters: Parameters, outcome: Outcome, fit: base.RoughFit
     ) -> list[Parameter]:
-        if outcome.by_mean is None:
+        if outcome.kernels != (DISPERSED,):
             return []
+        if outcome.by_mean is None:
+            return [parameters.positive("dispersion", 0.5, DISPERSION)]
         y = outcome.values
         resolution = math.sqrt(2 / (y @ (y - 1)))  # the standard error of a dispersion of 0
         start = max(fit.residual_sd**2 - 1 / y.mean(), 0.0)
@@ -151,12 +151,6 @@ class NegativeBinomial(Counts):
     name = "negative_binomial"
     title = "Negative binomial regression"
     spread = "variance mean + dispersion * mean^2"
-
-    def add_parameters(
-        self, parameters: Parameters, outcome: Outcome, fit: base.RoughFit
-    ) -> list[Parameter]:
-        by_mean = super().add_parameters(parameters, outcome, fit)
-        return by_mean or [parameters.positive("dispersion", 0.5, DISPERSION)]
 
 
 @dataclass(frozen=True)

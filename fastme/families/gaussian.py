@@ -104,7 +104,7 @@ class Gaussian(Family):
 
     def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
         """A misclassified covariate would be sorted to explain any skew or heavy tail."""
-        if not (setting.robust and setting.is_misclassified):
+        if not (setting.robust and setting.is_misclassified and setting.has_mean()):
             return outcome
         return replace(outcome, by_mean=self.link.name, is_provisional=True)
 

@@ -78,6 +78,8 @@ class Logistic(Family):
         """Only several trials in a row have a spread that could mislead."""
         if not setting.robust or _trials(outcome).max() <= 1:
             return outcome
+        if setting.is_noisy and not setting.has_mean():
+            return outcome
         by_mean = self.link.name if setting.is_noisy else None
         return replace(outcome, by_mean=by_mean, is_provisional=True)
 

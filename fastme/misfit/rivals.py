@@ -68,9 +68,7 @@ def _has_shape(dataset: Dataset) -> bool:
     if dataset.family.support.is_discrete:
         return bool(outcome.values.max() > 1)
     varies = [*dataset.columns.slopes.values(), *map(measurement.covariance, measurement.names)]
-    is_uneven = any(np.ndim(v) for v in varies) or any(
-        np.ptp(x.counts) for x in measurement.latents
-    )
+    is_uneven = any(np.ndim(values) for values in varies)
     return outcome.normal_kernel is not None and (is_uneven or measurement.discrete is not None)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastme.exceptions import InputError
 from fastme.families.base import Outcome, Setting, Spread
-from fastme.model import offsets, unknowns
+from fastme.model import offsets, selection, unknowns
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET
 from fastme.model.cells import Cells, find_cells
@@ -51,7 +51,7 @@ def build_model(
         if is_outcome := offsets.ends_at_event(ground):
             ground = replace(ground, unrelated=ground.basis.keys.index(OFFSET))
         notes.append(offsets.choice_in_words(str(dataset.offset_name), is_outcome))
-    ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground)))
+    ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground, warnings)))
     assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
     if not ground.dataset.y.is_provisional:
         return assemble(ground, priors)
@@ -64,11 +64,18 @@ def build_model(
     return replace(model, start=mode)
 
 
-def _setting(ground: Groundwork) -> Setting:
+def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
+    def has_mean() -> bool:
+        if is_chosen := selection.is_chosen_by_outcome(ground):
+            warnings.append(selection.WARNING)
+        return not is_chosen
+
     dataset, measurement = ground.dataset, ground.dataset.measurement
     offset = np.zeros(()) if dataset.offset is None else dataset.offset - dataset.offset.mean()
     is_noisy, is_misclassified = bool(measurement.names), measurement.discrete is not None
-    return Setting(dataset.robust, is_noisy, is_misclassified, offset, ground.measured_columns)
+    return Setting(
+        dataset.robust, is_noisy, is_misclassified, has_mean, offset, ground.measured_columns
+    )
 
 
 def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:

@@ -14,6 +14,8 @@ from fastme.data.table import distinct
 from fastme.model.basis import Basis
 from fastme.model.dataset import Dataset
 from fastme.model.rough import Groundwork
+from fastme.numerics.evidence import VERY_CLEAR
+from fastme.numerics.least_squares import residual_root
 
 ENOUGH_ROWS = 30_000  # to place the cuts by
 MOST_CELLS, ROWS_PER_CELL = 256, 16
@@ -73,18 +75,22 @@ class Cells:
 def find_cells(ground: Groundwork) -> tuple[Cells, np.ndarray]:
     """The cells, and that of each row."""
     dataset, basis = ground.dataset, ground.basis
+    whole = Cells(), np.broadcast_to(0, dataset.rows)
+    if not dataset.robust:
+        return whole
     is_free = dataset.family.has_free_spread(dataset.y)
     features, ranks = [], None
     slopes = ground.slopes if is_free else ground.slopes[:, : len(dataset.measurement.classical)]
     for j in np.flatnonzero(slopes[..., 1:].any(axis=(0, 1))).tolist():
         features.append(_feature(basis.names[j], ground.recorded[j + 1], basis.sds[j], j))
     for name, values in _precision(dataset).items() if is_free else ():
-        if name == IMPRECISION and (ranks := _ranks(values)) is not None:
-            features.append(Feature(name, is_step=ranks.shape[1] == 2))
-        elif name != IMPRECISION and np.ptp(values):
-            features.append(_feature(name, values))
-    if not (features and dataset.robust):
-        return Cells(), np.broadcast_to(0, dataset.rows)
+        if name != IMPRECISION:
+            features += [_feature(name, values)] if np.ptp(values) else []
+        elif (ranks := _ranks(values)) is not None:
+            is_safe = not _follows_outcome(ground, np.interp(values, *ranks))
+            features += [Feature(name, is_step=ranks.shape[1] == 2)] if is_safe else []
+    if not features:
+        return whole
     cells = Cells(features, ranks)
     found = cells.read(dataset, basis)
     cells = replace(cells, cuts=_cuts(features, found))
@@ -104,17 +110,27 @@ def _feature(
 
 
 def _precision(dataset: Dataset) -> dict[str, np.ndarray]:
-    """What the variance of the true values given the measurements rises or falls with."""
+    """What the variance of the true values given the measurements rises or falls with.
+
+    Not the number of readings, nor whether a row was validated: those may have been chosen by the
+    outcome, and a spread that followed them would then bias the slopes.
+    """
     measurement, total = dataset.measurement, np.zeros(dataset.rows)
     for x in measurement.latents:
         error = measurement.covariance(x.name) / x.scale**2
-        total += (error + 0.3) / (error + 0.3 + x.counts) if x.columns else error
+        total += error / (1 + error)
     found = {IMPRECISION: total}
     if variable := measurement.discrete:
-        is_known = ~np.isnan(variable.truth)
-        found[f"{variable.name} known"] = 1.0 * is_known
-        found[f"{variable.name} recorded"] = 1.0 * ((variable.record == 1) & ~is_known)
+        found[f"{variable.name} recorded"] = 1.0 * (variable.record == 1)
     return found
+
+
+def _follows_outcome(ground: Groundwork, values: np.ndarray) -> bool:
+    """Given the measurements. Error bars that do can't be conditioned on."""
+    dataset, filled = ground.dataset, [exposure.filled for exposure in ground.exposures]
+    rows = np.arange(0, dataset.rows, dataset.rows // ENOUGH_ROWS + 1)
+    a, b = residual_root([values, dataset.y.values], [*ground.recorded, *filled], rows).T
+    return bool(len(rows) * (a @ b) ** 2 > VERY_CLEAR**2 * (a @ a) * (b @ b))
 
 
 def _ranks(values: np.ndarray) -> np.ndarray | None:

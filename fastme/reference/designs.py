@@ -63,7 +63,7 @@ def reading_shift(dataset: Dataset, values: Values, latent: int, column: int) ->
         return values[f"shift({x.name} | cases)"] * dataset.y.values
     how = design_of(dataset.errors, x.name)
     is_shifted = isinstance(how, Replicates) and how.shift and column
-    return values[f"shift({how.readings[column]})"] if is_shifted else 0
+    return values[f"shift({x.columns[column]})"] if is_shifted else 0
 
 
 def record_chance(dataset: Dataset, values: Values, truth: int) -> np.ndarray:

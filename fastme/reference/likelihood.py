@@ -76,7 +76,7 @@ class Likelihood:
         )
         if dataset.y.by_mean:
             return measured[:, 0] + power * by_mean(dataset, values, weights, mu, s2)
-        integral = INTEGRALS[dataset.family.name]
+        integral = INTEGRALS.get(dataset.y.kernels[0], INTEGRALS[dataset.family.name])
         outcomes = [power * integral(dataset, values, *term) for term in zip(mu, s2, strict=True)]
         return special.logsumexp(logs[..., 0] + outcomes, axis=0)
 

@@ -25,7 +25,7 @@ def cox(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.
 
     hazard = np.take(steps, np.searchsorted(knots, end) - 1) * np.exp(outcome.log_normaliser)
     before, during = since_entry(start)[:, None], (since_entry(end) - since_entry(start))[:, None]
-    is_interval = outcome.kernel_of_row == 1
+    is_interval = np.asarray(outcome.kernel_of_row == 1)
     during = np.where(is_interval[:, None], during, 1)
 
     def in_interval(eta: np.ndarray) -> np.ndarray:

@@ -26,11 +26,11 @@ def densities(family, columns, own=(), copies=1):
     none = np.empty(0, np.intc)
     for kernel, shared in product(KERNELS, (True, False)):
         segment = Segment(
-            copies, [Term(data, np.ones(1), 2, 2, 2)], family, none, none, none,
+            copies, [Term(data, np.ones(1), 2, 2, 2)], family, 3, none, none, none,
             known_column=np.array([-1 if shared else len(data) - 1], np.intc),
             known_value=np.ones(1), shared_errors=shared, kind="folded" if shared else "rowwise",
         )  # fmt: skip
-        layout = Layout(program, 2, 1, 0, 1, 0, 1, 2, 3, len(own), np.empty(0), [segment])
+        layout = Layout(program, 2, 1, 0, 1, 0, 1, 2, len(own), np.empty(0), [segment])
         yield kernel.RegressionDensity(layout)
 
 
@@ -104,7 +104,7 @@ SPREADS = [0, 0.05, 0.6, 2, 5]
 @pytest.mark.parametrize("y", COUNTS)
 def test_poisson(y):
     points = [(np.log(y + 1) + shift, s) for s in SPREADS for shift in (-3, 1)]
-    check("poisson", [y], points, [exact_rate(y, 1, *point) for point in points])
+    check("poisson", [y, 1], points, [exact_rate(y, 1, *point) for point in points])
 
 
 @pytest.mark.parametrize(
@@ -141,9 +141,9 @@ def test_a_limit_far_into_either_tail():
 
 CASES = {
     "bernoulli": ([1], lambda e: special.log_expit(e), 5.5),
-    "zero count": ([0], lambda e: -np.exp(e), 2),
-    "small count": ([2], lambda e: 2 * e - np.exp(e), 2),
-    "large count": ([60], lambda e: 60 * e - np.exp(e), 3),
+    "zero count": ([0, 1], lambda e: -np.exp(e), 2),
+    "small count": ([2, 1], lambda e: 2 * e - np.exp(e), 2),
+    "large count": ([60, 1], lambda e: 60 * e - np.exp(e), 3),
     "few trials": ([1, 3], lambda e: e - 3 * np.logaddexp(0, e), 3),
     "many trials": ([0, 500], lambda e: -500 * np.logaddexp(0, e), 2),
 }
@@ -153,7 +153,7 @@ CASES = {
 def test_values_and_derivatives_between_the_points_above(case):
     """A dense sweep against the reference's fine grid, across every change of rule."""
     columns, log_f, widest = CASES[case]
-    family = case if case == "bernoulli" else "poisson" if len(columns) == 1 else "binomial"
+    family = case if case == "bernoulli" else "poisson" if "count" in case else "binomial"
     rng = np.random.default_rng(0)
     mu, s = rng.uniform(-9, 6, 1500), np.sort(rng.uniform(0.005, widest, 1500))
 
@@ -176,7 +176,7 @@ def test_values_and_derivatives_between_the_points_above(case):
 
 
 @pytest.mark.parametrize(
-    ("family", "columns"), [("bernoulli", [1]), ("poisson", [3]), ("binomial", [3, 9])]
+    ("family", "columns"), [("bernoulli", [1]), ("poisson", [3, 1]), ("binomial", [3, 9])]
 )
 def test_wild_points_end_and_leave_their_neighbours_alone(family, columns):
     wild = [(np.nan, 1), (1, np.nan), (1e300, 1), (-1e300, 1), (0, 1e200), (np.inf, 0), (900, 1e-3)]
@@ -196,7 +196,7 @@ def test_no_integral_exceeds_the_likelihoods_peak(y):
     )
     peaks = {
         "binomial": ([y, 9], special.xlogy(y, y / 9) + special.xlogy(9 - y, 1 - y / 9)),
-        "poisson": ([y], special.xlogy(y, y) - y),
+        "poisson": ([y, 1], special.xlogy(y, y) - y),
     }
     for family, (columns, peak) in peaks.items():
         *_, density = densities(family, columns)

@@ -326,7 +326,8 @@ def test_the_printout_reads_from_the_model_down_to_the_reliability():
     parts = [
         "Linear regression: y ~ x + z",
         f"x was read as x1, x2; the size of the error comes from the {both} rows",
-        "independent errors of one size",
+        "independent errors.",
+        "may differ in the size of their errors",
         "300 used",
         "naive",
         f"{result.draws['x'].mean():.3f}"[:4],

@@ -119,12 +119,6 @@ NOISE = np.random.default_rng(1).normal(size=ROWS)
 @pytest.mark.parametrize(
     ("errors", "formula", "columns", "warning"),
     [
-        (
-            {"x": Replicates("x1", "again", "x2")},
-            "y ~ x",
-            {"again": DATA["x1"] + 0.3 * NOISE},
-            "average each visit first",
-        ),
         (READINGS, "y ~ x", {"x2": 7.5 * DATA["x2"]}, "Check their units"),
         (READINGS, "y ~ x", {"x2": DATA["x2"].fillna(-20)}, "a code such as 0 or -99"),
         (READINGS, "y ~ x", {"x2": 2 - DATA["x2"]}, "hardly go together"),

@@ -84,7 +84,7 @@ def test_differential_misclassification():
     rates = {"sensitivity(b | cases)": 0.95, "sensitivity(b | controls)": 0.7}
     check(result, {"b": 0.5, "specificity(b | cases)": 0.75} | rates, "b")
     with pytest.warns(fastme.DataWarning, match="contradict equal error rates"):
-        fit(**options, errors={"b": Misclassified(proxy="says")})
+        fit(**options, errors={"b": Misclassified(proxy="says")}, robust=False)
 
 
 def test_errors_shared_by_covariate_and_outcome_with_a_covariance_for_each_row():
@@ -302,6 +302,6 @@ def test_very_precise_replicates_give_least_squares(error):
     x, scatter, *noise = normals(6, 1000)
     readings = {f"w{r}": x + error * e for r, e in enumerate(noise)}
     y = 2 * x + scatter
-    result = fit("y ~ x", {"y": y} | readings, errors={"x": Replicates(*readings)})
+    result = fit("y ~ x", {"y": y} | readings, errors={"x": Replicates(*readings)}, robust=False)
     check(result, {"x": np.polyfit(x, y, 1)[0], "error_sd(x)": error}, [])
     assert result.info["acceptance"] > 0.85  # which rounding noise in the density would spoil

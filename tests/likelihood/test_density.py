@@ -62,6 +62,47 @@ def test_every_design_with_every_family(design, family):
     check_against_reference(example(design, family, ROWS)[0])
 
 
+@pytest.mark.parametrize(
+    ("design", "family"),
+    [
+        *product(
+            ["known_rows", "replicates", "mixture"], ["binomial", "poisson", "negative_binomial"]
+        ),
+        *product(["misclassified", "validated_binary"], FAMILIES),
+        *product(["validation", "interaction", "berkson_beside"], ["gaussian", "poisson"]),
+    ],
+)
+def test_the_model_as_stated(design, family):
+    check_against_reference(example(design, family, ROWS)[0] | {"robust": False})
+
+
+@pytest.mark.parametrize("design", ["none", "known", "known_rows", "misclassified"])
+def test_cox_with_coarse_times(design):
+    arguments = example(design, "cox", 150)[0]
+    arguments["data"]["y"] = np.ceil(arguments["data"]["y"] * 8) / 8
+    assert 0 < build(**arguments).dataset.y.kernel_of_row.sum() < arguments["data"]["event"].sum()
+    check_against_reference(arguments)
+
+
+@pytest.mark.parametrize("design", ["none", "known", "misclassified"])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_an_outcome_that_varies_too_much(design, family):
+    arguments = example(design, family, ROWS)[0]
+    arguments["data"][["y", "trials"]] *= 40
+    assert design != "none" or build(**arguments).dataset.y.weights.max() < 0.1
+    check_against_reference(arguments)
+
+
+def test_a_fixed_sigma_beside_a_misclassified_covariate():
+    arguments = example("validated_binary", "gaussian", ROWS)[0]
+    check_against_reference(arguments | {"family": fastme.Gaussian(sigma=0.7)})
+
+
+def test_a_proxy_that_is_shifted_in_cases():
+    arguments = example("validation", "logistic", ROWS)[0]
+    check_against_reference(arguments | {"errors": {"x": fastme.Validation("x1", True)}})
+
+
 @pytest.mark.parametrize("design", ["replicates", "known_rows", "validated_binary"])
 def test_more_rows_than_a_block_holds_at_one_point(design):
     check_against_reference(example(design, "logistic", 1203)[0])
@@ -118,17 +159,26 @@ PRIORS = {
 
 
 def kind_of(name):
-    word = name.partition("(")[0].partition("[")[0]
-    if word in ("sigma", "sd", "error_sd", "shape", "dispersion", "baseline"):
+    word = name.rpartition(" ~ ")[2].partition("(")[0].partition("[")[0]
+    if word in ("sigma", "sd", "error_sd", "shape", "dispersion", "total_dispersion", "baseline"):
         return "scale"
-    if word in ("reliability", "sensitivity", "specificity"):
+    if word in ("reliability", "sensitivity", "specificity", "visit_corr"):
         return "proportion"
     return "correlation" if word.endswith("corr") else "coefficient"
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logistic", "negative_binomial", "weibull"])
 @pytest.mark.parametrize(
-    "design", ["two_replicated", "few_replicates", "range", "two_ranges", "validated_binary"]
+    "design",
+    [
+        "two_replicated",
+        "few_replicates",
+        "range",
+        "two_ranges",
+        "validated_binary",
+        "validation",
+        "visits",
+    ],
 )
 def test_given_priors_hold_in_the_datas_units(design, family):
     """Whatever the coordinates, the density is SciPy's at the named values, times the Jacobian."""
@@ -154,7 +204,7 @@ def test_default_priors_are_those_reported(few):
         "x": fastme.Replicates("x1", "x_few" if few else "x2"),
         ("u", "z"): Known(sd=(0.3, 0.2)),
     }
-    model = build("y ~ x + u + z + shift", data, errors=errors)
+    model = build("y ~ x + u + z + shift", data, errors=errors, robust=False)
     names = list(model.priors)
 
     def log_density(values):

@@ -1,5 +1,6 @@
 """Public data sets, against published results. The tests skip if they aren't there."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -43,14 +44,15 @@ def test_framingham_with_a_known_variance():
 
 def test_framinghams_four_readings_come_from_two_visits():
     errors = {"sbp": Replicates("SBP21", "SBP22", "SBP31", "SBP32")}
-    with pytest.warns(fastme.DataWarning, match="average each visit first"):
-        fastme.fit(
-            "FIRSTCHD ~ sbp + AGE",
-            read("framingham_1615"),
-            family="logistic",
-            errors=errors,
-            seed=1,
-        )
+    study = {"data": read("framingham_1615"), "family": "logistic", "seed": 1}
+    call = "Replicates(('SBP21', 'SBP22'), ('SBP31', 'SBP32'))"
+    with pytest.raises(fastme.InputError, match=re.escape(call)):
+        fastme.fit("FIRSTCHD ~ sbp + AGE", errors=errors, **study)
+    by_visit = fastme.fit("FIRSTCHD ~ sbp + AGE", errors={"sbp": eval(call)}, **study)
+    for visit in "23":
+        study["data"][visit] = study["data"][[f"SBP{visit}1", f"SBP{visit}2"]].mean(axis=1)
+    averaged = fastme.fit("FIRSTCHD ~ sbp + AGE", errors={"sbp": Replicates("2", "3")}, **study)
+    assert_near(by_visit, {"sbp": averaged.draws["sbp"].mean()})
 
 
 def test_wells():
@@ -67,7 +69,10 @@ def test_tully_fisher():
 
 def test_visceral_fat():
     fit = fastme.fit(
-        "ir_ln ~ vat + sex + age + tbf", read("mecor_vat"), errors={"vat": Validation("wc")}, seed=1
+        "ir_ln ~ vat + sex + age + tbf",
+        read("mecor_vat"),
+        errors={"vat": Validation("wc", exact=True)},
+        seed=1,
     )
     assert_near(fit, {"vat": 0.1957})
     assert fit.summary().loc["vat", "naive"] == pytest.approx(0.097, abs=0.001)
@@ -115,10 +120,31 @@ def test_roaches():
     data = read("roaches").assign(log_days=lambda d: np.log(d["exposure2"]))
     formula = "y ~ I(roach1/100) + treatment + senior"
     with pytest.warns(fastme.DataWarning, match="overdispersed.*NegativeBinomial"):
-        fit = fastme.fit(formula, data, family="poisson", offset="log_days", seed=1)
+        fit = fastme.fit(formula, data, family="poisson", offset="log_days", robust=False, seed=1)
     assert_near(
         fit, {"Intercept": 3.09, "I(roach1 / 100)": 0.70, "treatment": -0.52, "senior": -0.38}
     )
+
+
+def test_roaches_by_default_keep_their_estimates_and_get_at_least_the_sandwichs_errors():
+    glm = pytest.importorskip("statsmodels.formula.api").poisson
+    data = read("roaches").assign(log_days=lambda d: np.log(d["exposure2"]))
+    formula = "y ~ roach1 + treatment + senior"
+    theirs = glm(formula, data, offset=data["log_days"]).fit(cov_type="HC0", disp=False)
+    fit = fastme.fit(formula, data, family="poisson", offset="log_days", seed=1)
+    assert_near(fit, theirs.params.to_dict())
+    for name, error in theirs.bse.items():
+        assert 0.8 < fit.draws[name].std() / error < 1.3
+    assert "times as much as Poisson counts" in " ".join(fit.info["allowed_for"])
+
+
+def test_pearsons_points_with_yorks_weights():
+    data = read("pearson_york")
+    errors = {"x": Known(sd="sx"), "y": Known(sd="sy")}
+    fit = fastme.fit("y ~ x", data, family=Gaussian(sigma=0), errors=errors, seed=1)
+    assert fit.info["mswd"] == pytest.approx(1.483, abs=0.001)
+    assert fit.info["widened"] == 1
+    assert "MSWD" in str(fit)
 
 
 def test_a_text_outcome():

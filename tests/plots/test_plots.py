@@ -110,6 +110,10 @@ def test_baseline_hazard_with_ties_and_delayed_entry():
     entry, event, eta = rng.integers(0, 4, 40), rng.integers(0, 2, 40), rng.normal(size=40)
     time = entry + rng.integers(1, 6, 40)
     at_risk = (entry < time[event == 1, None]) & (time[event == 1, None] <= time)
+    times = time[event == 1]
+    is_tied = (times[:, None] == time) & (event == 1)
+    turn = np.tril(times[:, None] == times, -1).sum(axis=1) / is_tied.sum(axis=1)
+    at_risk = at_risk - turn[:, None] * is_tied  # as in Efron (1977)
     expected = 1 / (at_risk @ np.exp(eta)) @ at_risk
     np.testing.assert_allclose(RiskSets.of(time, event, entry).exposure(np.exp(eta)), expected)
 

@@ -22,9 +22,27 @@ def pointwise(fit):
 
 @pytest.mark.parametrize(("design", "family"), [*PAIRS, ("differential", "logistic")])
 def test_the_likelihood_is_of_the_outcome_given_the_measurements(design, family):
-    arguments = arguments_of(design, family)
+    arguments = arguments_of(design, family) | {"robust": family != "binomial"}  # see below
     fit = short_fit(2, **arguments)
     np.testing.assert_allclose(pointwise(fit).T, log_likelihood(fit, arguments), atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_an_outcome_that_varies_too_much_is_scored_by_a_law_that_does_too(family):
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=2000), np.full(2000, 50)
+    mean, chance = np.exp(2 + 0.3 * x), special.expit(0.3 * x)
+    law = stats.nbinom(2, 2 / (2 + mean))
+    if family == "binomial":
+        law = stats.betabinom(trials, 8 * chance, 8 * (1 - chance))
+    data = {"x": x, "y": law.rvs(random_state=rng), "trials": trials}
+    fit = fastme.fit("y ~ x", data, family=FAMILIES[family], seed=1)
+    found = fit.loo(draws=200)
+    assert found.elpd == pytest.approx(law.logpmf(data["y"]).sum(), abs=8)  # 3 parameters
+    assert found.outliers.empty
+    table = fit.predict(level=0.8)
+    inside = law.cdf(table["outcome_upper"]) - law.cdf(table["outcome_lower"] - 1)
+    assert 0.79 < inside.mean() < 0.88  # whole numbers make it more than 80%
 
 
 def test_smoothing_agrees_with_arviz():
@@ -57,6 +75,7 @@ def test_against_sixty_refits(family):
     data = pd.DataFrame({"x": x + sd * rng.normal(size=60), "sd": sd, **outcome(family, x, rng)})
     priors = {"Intercept": stats.norm(0, 2), "x": stats.norm(0, 1.5)}  # defaults follow the rows
     model = {"family": family, "errors": {"x": Known(sd="sd")}, "priors": priors, "cores": 1}
+    model["robust"] = False
     nodes, weights = special.roots_hermitenorm(20)
     exact = []
     for i, row in data.iterrows():
@@ -92,7 +111,7 @@ SPOILT = {
     "poisson": ({"y": 0, "z": 12}, "low"),
     "negative_binomial": ({"y": 90}, "high"),
     "weibull": ({"y": 1e-7, "event": True, "entry": 0}, "low"),
-    "cox": ({"y": 1e-9, "event": True, "entry": 0}, "low"),
+    "cox": ({"y": 3, "event": False, "entry": 0, "z": 12}, "high"),
 }
 
 
@@ -103,7 +122,9 @@ def test_a_spoilt_row_is_named_and_no_other(family):
     data, (cells, side) = arguments["data"].rename("id{}".format), SPOILT[family]
     data.loc["id17", list(cells)] = list(cells.values())
     priors = {"z": stats.norm(0.4, 0.01)}  # or one far row would just flatten the slope
-    result = fastme.fit(**arguments | {"data": data}, priors=priors, draws=100, seed=1).loo()
+    result = fastme.fit(
+        **arguments | {"data": data}, priors=priors, robust=family != "poisson", draws=100, seed=1
+    ).loo()
     assert result.outliers["side"].to_dict() == {"id17": side}
     assert "id17" in str(result)
     assert "id17" in result._repr_html_()
@@ -179,6 +200,7 @@ def test_compare_refuses_scores_on_different_footings():
     for arguments, family, message in (
         (binary, "gaussian", "a probability and the other a density"),
         (times, fastme.Weibull("event"), "entry times"),
+        (times, FAMILIES["cox"], "made from the very times"),
     ):
         with pytest.raises(InputError, match=message):
             fastme.compare(short_fit(**arguments), short_fit(**arguments | {"family": family}))

@@ -28,11 +28,12 @@ def linear():
 class Piecewise:
     """The time of an event under Cox's baseline, in the manner of a frozen distribution."""
 
-    def __init__(self, knots, hazards, eta):
-        self.knots, self.hazards, self.risk = knots, hazards, np.exp(eta)
+    def __init__(self, outcome, baseline, eta):
+        self.clock, self.risk = outcome.clock, np.exp(eta)
+        self.knots, self.hazards = np.maximum(outcome.knots, 0), baseline / self.clock.rates
 
     def sf(self, t):
-        at_risk = np.clip(np.asarray(t)[..., None], self.knots[:-1], self.knots[1:])
+        at_risk = np.clip(self.clock.at(np.asarray(t))[..., None], self.knots[:-1], self.knots[1:])
         return np.exp(-self.risk * ((at_risk - self.knots[:-1]) @ self.hazards))
 
 
@@ -40,17 +41,19 @@ def law(fit, family, values, eta, trials=1):
     """The outcome's distribution given eta."""
     if family in ("gaussian", "limits"):
         return stats.norm(eta, values["sigma"])
+    outcome = fit._view.model.dataset.y
+    if family == "binomial" and outcome.excess:
+        size = 1 / outcome.excess - 1
+        return stats.betabinom(trials, size * special.expit(eta), size * special.expit(-eta))
     if family in ("logistic", "binomial"):
         return stats.binom(trials if family == "binomial" else 1, special.expit(eta))
-    if family == "poisson":
-        return stats.poisson(np.exp(eta))
-    if family == "negative_binomial":
-        size = 1 / values["dispersion"]
-        return stats.nbinom(size, size / (size + np.exp(eta)))
+    if family in ("poisson", "negative_binomial"):
+        if not (dispersion := values.get("dispersion", outcome.excess)):
+            return stats.poisson(np.exp(eta))
+        return stats.nbinom(1 / dispersion, 1 / (1 + dispersion * np.exp(eta)))
     if family == "weibull":
         return stats.weibull_min(values["shape"], scale=np.exp(-eta / values["shape"]))
-    knots = fit._view.model.dataset.y.knots * fit._view.model.dataset.y.time_unit
-    return Piecewise(knots, [values[f"baseline[{j}]"] for j in range(1, len(knots))], eta)
+    return Piecewise(outcome, [v for name, v in values.items() if "baseline" in name], eta)
 
 
 @pytest.mark.parametrize(("design", "family"), PAIRS)
@@ -108,11 +111,15 @@ def test_each_family_against_its_distribution(family, entry):
         left = np.geomspace(1e-6, 300, 4000)
         curve = above(entry + left[:, None])
         mean = entry + np.trapezoid(curve * left, np.log(left))
+        if family == "cox":  # restricted to the follow-up, and summed over some 25 pieces
+            times = np.linspace(entry, fit._view.model.dataset.y.values.max(), 4000)
+            restricted = entry + np.trapezoid(above(times[:, None]), times)
+            assert found["mean"] == pytest.approx(restricted, rel=0.02)
         found_curve = fit.survival(new, [0, *(entry + left[::200])], given="measured")["mean"]
         np.testing.assert_allclose(found_curve, [1, *curve[::200]], atol=QUADRATURE)
     else:
         mean = np.mean([one.mean() @ WEIGHTS for one in laws])
-    assert found["mean"] == pytest.approx(mean, rel=QUADRATURE)
+    assert family == "cox" or found["mean"] == pytest.approx(mean, rel=QUADRATURE)
 
     step, error = fit._view.model.dataset.family.support.is_discrete, np.sqrt(0.05 * 0.95 / 4000)
     for end, share in ((found["outcome_lower"], 0.95), (found["outcome_upper"], 0.05)):
@@ -192,7 +199,7 @@ def test_intervals_of_both_kinds_cover_fresh_rows(family, studies):
 def test_an_outcomes_error_bar_counts_only_for_a_measured_row_that_has_one():
     data = example("known_rows", "gaussian", 200)[0]["data"].assign(y_err=0.3)
     errors = {("x", "y"): Known(sd=("x_err", "y_err"), corr="corr")}
-    fit = short_fit(1, formula="y ~ x", data=data, errors=errors)
+    fit = short_fit(1, formula="y ~ x", data=data, errors=errors, robust=False)
     v = next(each_draw(fit))
     slope, variance, centre = v["x"], v["sd(x)"] ** 2, v["x ~ Intercept"]
 

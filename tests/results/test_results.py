@@ -23,8 +23,11 @@ def logistic():
 
 @pytest.mark.parametrize("design", ["known_rows", "berkson"])
 @pytest.mark.parametrize("family", ["logistic", "poisson"])
-def test_true_values_against_a_grid(design, family):
-    arguments = arguments_of(design, family)
+@pytest.mark.parametrize("robust", [False, True])
+def test_true_values_against_a_grid(design, family, robust):
+    arguments = arguments_of(design, family) | {"robust": robust}
+    if robust and family == "poisson":  # so that there is a dispersion
+        arguments["data"]["y"] *= 3
     fit, data, name = short_fit(**arguments), arguments["data"], next(iter(arguments["errors"]))
     y, z, w, sd = (data[[column]].to_numpy() for column in ("y", "z", name, "x_err"))
     grid, density = np.linspace(-12, 14, 500), 0
@@ -33,7 +36,8 @@ def test_true_values_against_a_grid(design, family):
         if family == "logistic":
             joint = stats.bernoulli.pmf(y, special.expit(eta))
         else:
-            joint = stats.poisson.pmf(y, np.exp(eta))
+            size = 1 / (v.get("dispersion", 0) + 1e-8)
+            joint = stats.nbinom.pmf(y, size, size / (size + np.exp(eta)))
         if design == "berkson":
             joint *= stats.norm.pdf(grid, w, 0.5)
         else:
@@ -135,13 +139,15 @@ def counts(dispersion, mean, seed, slope=0.8):
 
 def is_flagged(data, formula="y ~ x", family="poisson"):
     errors = {"x": Replicates("w1", "w2")} if formula == "y ~ x" else None
-    fit = short_fit(30, formula=formula, data=data, family=family, errors=errors)
+    fit = short_fit(30, formula=formula, data=data, family=family, errors=errors, robust=False)
     return any("overdispersed" in message for message in fit.info["warnings"])
 
 
 def test_overdispersion_is_warned_of_and_printed():
     with pytest.warns(fastme.DataWarning, match="'y' is overdispersed.*NegativeBinomial"):
-        fit = fastme.fit("y ~ w1", counts(0.3, 5, 0, slope=0), family="poisson", seed=1)
+        fit = fastme.fit(
+            "y ~ w1", counts(0.3, 5, 0, slope=0), family="poisson", robust=False, seed=1
+        )
     assert "NegativeBinomial" in str(fit)
 
 

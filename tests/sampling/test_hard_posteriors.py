@@ -23,6 +23,15 @@ def test_the_answer_is_the_references_and_nothing_warns(case):
     assert found.effective_size > 400
 
 
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if "replicated" in c or "scatter" in c or "bars" in c]
+)
+def test_what_the_default_adds_is_sampled_too(case):
+    fit = fastme.fit(**arguments_of(case) | {"robust": True}, seed=0)
+    assert len(fit.priors) > len(build(**arguments_of(case)).priors)
+    assert fit.info["draws_trusted"]
+
+
 def test_a_tail_that_only_the_second_pilot_finds_is_still_sampled():
     """A first pilot that missed the tail looks trustworthy, and its draws would cut it off."""
     target = np.random.default_rng(0).standard_normal((2, 1024))
@@ -68,7 +77,8 @@ def test_the_coordinates_for_a_slope_near_zero_keep_the_priors(family):
     arguments["data"]["z"] = np.random.default_rng(1).normal(size=2000)
     arguments["formula"] = "y ~ x * z"
     names = list(build(**arguments).priors)
-    priors = {n: stats.gamma(3) if "sd(" in n or n == "sigma" else stats.norm(1, 2) for n in names}
+    scales = [n for n in names if n == "sigma" or ("sd(" in n and "~" not in n)]
+    priors = {n: stats.gamma(3) if n in scales else stats.norm(1, 2) for n in names}
     model = build(**arguments, priors=priors)
     points = model.start[:, None] + np.random.default_rng(2).normal(size=(len(names), 4))
     wanted = [
@@ -86,6 +96,8 @@ def test_large_counts_find_the_right_sorting_of_a_misclassified_covariate(seed):
     said = np.where(rng.random(120) < 0.75, b, ~b)
     data = {"y": rng.poisson(np.exp(-1.5 - 3.5 * z - 1.5 * b)), "z": z, "b": said}
     errors = {"b": fastme.Misclassified(sensitivity=0.75, specificity=0.75)}
-    draws = fastme.fit("y ~ z + b", data, family="poisson", errors=errors, seed=1).draws
+    draws = fastme.fit(
+        "y ~ z + b", data, family="poisson", errors=errors, robust=False, seed=1
+    ).draws
     for name, truth in {"z": -3.5, "b": -1.5}.items():
         assert abs(draws[name].mean() - truth) < 4 * draws[name].std()

@@ -33,7 +33,7 @@ class Target:
         tape = Tape()
         point = [tape.coordinate() for _ in self.means]
         program = tape.compile([self.log_density(point)])
-        return Layout(program, len(point), 1, 0, 0, 0, 0, 0, 0, 0, np.empty(0))
+        return Layout(program, len(point), 1, 0, 0, 0, 0, 0, 0, np.empty(0))
 
 
 SCALES = np.array([1e-3, 1, 50])

@@ -145,7 +145,7 @@ def test_no_error_still_takes_priors_on_the_true_values(data):
 def test_overdispersion_is_no_fault_of_the_draws():
     data = fastme.simulate.replicates(2000, family="poisson", seed=1).data
     table = fastme.sensitivity(
-        "y ~ w1 + z", data, "w1", reliability=[0.6, 1], family="poisson", seed=1
+        "y ~ w1 + z", data, "w1", reliability=[0.6, 1], family="poisson", robust=False, seed=1
     )
     assert table["warning"].str.contains("overdispersed").tolist() == [False, True]
 
