@@ -12,7 +12,7 @@ from time import perf_counter
 from timing import THREAD_LIMITS, with_tables
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "calibration.md"
-PARTS = ("ranks", "coverage", "hard", "ordinary")
+PARTS = ("awkward", "varied", "coverage", "cox", "ranks", "hard", "ordinary")
 FITS = 1000
 
 
@@ -24,7 +24,12 @@ def main() -> None:
         default=PARTS,
         help=f"any of {', '.join(PARTS)} (by default, all); or long-runs, to redo those of hard",
     )
-    parser.add_argument("--fits", type=int, default=FITS, help="data sets in each cell")
+    parser.add_argument(
+        "--fits",
+        type=int,
+        default=FITS,
+        help="data sets in each cell; a tenth in each awkward case",
+    )
     parser.add_argument("--jobs", type=int, default=1, help="processes; no result depends on it")
     options = parser.parse_args()
     if unknown := set(options.parts) - {*PARTS, "long-runs"}:
@@ -33,15 +38,16 @@ def main() -> None:
         parser.error("--fits and --jobs must be at least 1")
 
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))  # NumPy reads these on import
-    from trust import coverage, hard, ordinary, ranks
+    from trust import awkward, coverage, hard, ordinary, partial_likelihood, ranks
 
     if "long-runs" in options.parts:
         hard.store_long_runs(options.jobs)
     misses = []
-    for name, part in zip(PARTS, (ranks, coverage, hard, ordinary), strict=True):
+    others = (part.section for part in (coverage, partial_likelihood, ranks, hard, ordinary))
+    for name, run in zip(PARTS, (awkward.section, awkward.varied_section, *others), strict=True):
         if name in options.parts:
             began = perf_counter()
-            section = part.section(options.fits, options.jobs)
+            section = run(options.fits, options.jobs)
             print(f"## {name} ({perf_counter() - began:.0f} s)\n\n{section.text}\n", flush=True)
             misses += section.misses
             if options.fits == FITS:

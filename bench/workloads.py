@@ -85,6 +85,10 @@ def _poisson(eta: np.ndarray, rng: np.random.Generator) -> Columns:
     return {"y": rng.poisson(np.exp(eta))}
 
 
+def _negative_binomial(eta: np.ndarray, rng: np.random.Generator) -> Columns:
+    return {"y": rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, len(eta)))}
+
+
 def _weibull(eta: np.ndarray, rng: np.random.Generator) -> Columns:
     """Cumulative hazard t^1.5 exp(eta); follow-up ends at a random time, censoring about half."""
     time = (rng.standard_exponential(len(eta)) * np.exp(-eta)) ** (1 / 1.5)
@@ -167,5 +171,13 @@ MAIN = (
 OTHER_FAMILIES = (
     _cohort("poisson_replicates", 2000, _poisson, lambda: "poisson", 0.0),
     _cohort("weibull_replicates", 2000, _weibull, lambda: fastme.Weibull("event"), -1.0, shape=1.5),
+)
+NEGATIVE_BINOMIAL = _cohort(  # no peer has it
+    "negative_binomial_replicates",
+    2000,
+    _negative_binomial,
+    lambda: "negative_binomial",
+    0.0,
+    dispersion=0.5,
 )
 WORKLOADS = {workload.name: workload for workload in (*MAIN, *OTHER_FAMILIES)}

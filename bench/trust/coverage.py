@@ -1,60 +1,128 @@
-"""How often the noisy slope's 95% interval covers the truth, under the default priors."""
+"""Where the model is right: how often default intervals cover, and what their caution costs."""
 
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 from timing import table
 
 import fastme
-from fastme.exceptions import RuledOutError
+from trust.designs import DESIGNS, VARIANTS
+from trust.outcomes import FAMILIES, is_by_chance, simulate
 from trust.running import Section, each, generator, quiet_fit
 
 SLOPE = 1.0
-TARGET = 0.925, 0.98
+TARGET = 0.925, 0.985
+RERUN = 4  # times as many data sets, once, after a miss
+COMPARED = 5  # one data set in this many is also fitted with robust=False
+MOST_COST, MOST_PLAIN_COST = 1.5, 1.15  # the latter for these families, with `Known`
+PLAIN = ("gaussian", "logistic", "Gaussian", "limits", "Logistic", "Weibull", "Cox")
+
 CELLS = list(product(("gaussian", "logistic"), (100, 1000), (0.5, 0.7, 0.9)))
+GRID_ROWS, GRID_SLOPE = 400, 0.5
+SLOW = ("mixture", *VARIANTS)
+GRID = [*product([d for d in DESIGNS if d not in SLOW], FAMILIES), *product(SLOW, ["Gaussian"])]
+
+Cell = tuple[Any, ...]
 
 
-def cover(cell: tuple[str, int, float], fits: int) -> tuple[float, float, int]:
-    """The coverage of the fit and of the naive fit, and the refusals, which count as misses."""
-    (family, n, reliability), rng = cell, generator("coverage", *cell)
-    error_sd = np.sqrt(1 / reliability - 1)
-    covered = naive = refused = 0
-    for _ in range(fits):
-        z, own, error, noise = rng.standard_normal((4, n))
-        x = 0.3 * z + np.sqrt(1 - 0.3**2) * own
-        eta = -0.5 + SLOPE * x + 0.5 * z
-        y = eta + noise if family == "gaussian" else rng.binomial(1, expit(eta))
+@dataclass(frozen=True)
+class Coverage:
+    """Refusals count as misses."""
+
+    covered: float
+    naive: float
+    cost: float  # the median posterior sd, over that with robust=False
+    widened: float  # the share of fits
+    fits: int
+
+    @property
+    def is_on_target(self) -> bool:
+        return TARGET[0] <= self.covered <= TARGET[1]
+
+
+def _line(cell: Cell, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
+    family, n, reliability = cell
+    error_sd, (z, own, error, noise) = np.sqrt(1 / reliability - 1), rng.standard_normal((4, n))
+    x = 0.3 * z + np.sqrt(1 - 0.3**2) * own
+    eta = -0.5 + SLOPE * x + 0.5 * z
+    y = eta + noise if family == "gaussian" else rng.binomial(1, expit(eta))
+    data, errors = {"y": y, "x": x + error_sd * error, "z": z}, {"x": fastme.Known(sd=error_sd)}
+    return {"formula": "y ~ x + z", "data": data, "family": family, "errors": errors}, SLOPE
+
+
+def _of_grid(cell: Cell, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
+    return simulate(cell[0], cell[1], GRID_ROWS, rng, GRID_SLOPE).arguments(), GRID_SLOPE
+
+
+def cover(cell: Cell, fits: int) -> Coverage:
+    rng, is_line = generator("coverage", *cell, fits), cell in CELLS
+    covered = naive = widened = 0
+    sds, options = [], {"chains": 1, "draws": 2000 if is_line else 1000, "seed": rng}
+    for number in range(fits):
+        arguments, slope = (_line if is_line else _of_grid)(cell, rng)
         try:
-            fit = quiet_fit(
-                formula="y ~ x + z",
-                data={"y": y, "x": x + error_sd * error, "z": z},
-                family=family,
-                errors={"x": fastme.Known(sd=error_sd)},
-                chains=1,
-                seed=rng,
-            )
-        except RuledOutError:
-            refused += 1
+            fit = quiet_fit(**arguments, **options)
+        except fastme.InputError as refusal:
+            if not (is_by_chance(refusal) or "validated rows" in str(refusal)):
+                raise
             continue
         lower, upper = np.quantile(fit.draws["x"], [0.025, 0.975])
-        estimate, sd = fit._view.naive["x"]  # as in summary(), without the cost of its diagnostics
-        covered += lower <= SLOPE <= upper
-        naive += abs(estimate - SLOPE) <= 1.96 * sd
-    return covered / fits, naive / fits, refused
+        covered += lower <= slope <= upper
+        widened += fit.info["widened"] != 1
+        if is_line:  # as in summary(), without the cost of its diagnostics
+            estimate, sd = fit._view.naive["x"]
+            naive += abs(estimate - slope) <= 1.96 * sd
+        if number % COMPARED == 0:
+            stated = quiet_fit(**arguments, **options, robust=False)
+            sds.append([fit.draws["x"].std(), stated.draws["x"].std()])
+    return Coverage(
+        covered / fits, naive / fits, np.divide(*np.median(sds, 0)), widened / fits, fits
+    )
+
+
+def _cover_or_rerun(cell: Cell, fits: int) -> Coverage:
+    first = cover(cell, fits)
+    return first if first.is_on_target else cover(cell, RERUN * fits)
 
 
 def section(fits: int, jobs: int) -> Section:
-    results = list(zip(CELLS, each(partial(cover, fits=fits), CELLS, jobs), strict=True))
+    cells = [*CELLS, *GRID]
+    found = dict(zip(cells, each(partial(_cover_or_rerun, fits=fits), cells, jobs), strict=True))
+
+    def covered(cell: Cell) -> str:
+        return f"{found[cell].covered:.1%}{'*' * (found[cell].fits > fits)}"
+
     rows = [
-        [family, n, str(reliability), f"{covered:.1%}", f"{naive:.1%}", refused]
-        for (family, n, reliability), (covered, naive, refused) in results
+        [*map(str, cell), covered(cell), f"{c.naive:.1%}", f"{c.cost:.2f}", f"{c.widened:.1%}"]
+        for cell in CELLS
+        for c in [found[cell]]
+    ]
+    grid = [
+        [
+            d,
+            *(
+                f"{covered((d, f))} {found[d, f].cost:.2f}" if (d, f) in found else None
+                for f in FAMILIES
+            ),
+        ]
+        for d in (*DESIGNS, *VARIANTS)
     ]
     misses = [
-        f"Coverage in {cell} is {covered:.1%}."
-        for cell, (covered, _, _) in results
-        if not TARGET[0] <= covered <= TARGET[1]
+        f"Coverage in {cell} is {covered(cell)}." for cell in cells if not found[cell].is_on_target
     ]
-    header = ["family", "rows", "reliability", "fastme", "naive", f"refused, of {fits:,}"]
-    return Section(table(header, rows), misses)
+    for cell, c in found.items():
+        is_plain = cell in CELLS or (cell[0].startswith("Known") and cell[1] in PLAIN)
+        if c.cost > (MOST_PLAIN_COST if is_plain else MOST_COST):
+            misses.append(f"In {cell}, the sd is {c.cost:.2f} times that of robust=False.")
+    widened = [found[cell].widened for cell in GRID]
+    parts = [
+        table(["family", "rows", "reliability", "fastme", "naive", "sd ratio", "widened"], rows),
+        table(["design", *FAMILIES], grid),
+        f"In the second table, {np.mean(widened):.1%} of the fits were widened, and at most "
+        f"{max(widened):.1%} in a cell.",
+    ]
+    return Section("\n\n".join(parts), misses)

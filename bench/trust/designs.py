@@ -5,6 +5,7 @@ Each design is written forwards, a true value at a time, and shares nothing with
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,14 @@ CORRELATION = stats.beta(6, 5, loc=-1, scale=2)
 RATE = stats.beta(24, 4)
 COMPONENT_MEAN = stats.norm(0, 1.2)
 COMPONENT_SD = stats.gamma(12, scale=0.7 / 12)
+SIGMA = stats.gamma(8, scale=0.1)
+DISPERSION = stats.gamma(4, scale=0.125)
 ERROR_VARIANCES = 0.1, 0.4  # the ends of a reliability range
+
+
+@cache
+def _median(prior: Any) -> float:
+    return prior.median()
 
 
 @dataclass
@@ -32,6 +40,7 @@ class World:
 
     rows: int
     rng: np.random.Generator
+    slope: float | None = None  # if given, every term's; and all else is at its prior's median
     truth: dict[str, float] = field(default_factory=dict)
     priors: dict[str, Any] = field(default_factory=dict)
     terms: dict[str, np.ndarray] = field(default_factory=dict)  # the formula's true columns
@@ -39,12 +48,21 @@ class World:
     errors: dict[Any, Any] = field(default_factory=dict)
     components: int = 1
     family: Any = "gaussian"
+    # For the default's likelihoods: what a spread follows; x given its measurements, as normals of
+    # some (weight, mean, variance); and a measurement that waits for the outcome.
+    features: dict[str, np.ndarray] = field(default_factory=dict)
+    given: list[tuple[Any, Any, Any]] = field(default_factory=list)
+    later: Callable[[np.ndarray], None] | None = None
 
     def __post_init__(self) -> None:
         self.terms["z"] = self.data["z"] = 0.5 + self.noise()
 
     def draw(self, name: str, prior: Any) -> float:
-        self.priors[name], self.truth[name] = prior, prior.rvs(random_state=self.rng)
+        self.priors[name] = prior
+        if self.slope is None:
+            self.truth[name] = prior.rvs(random_state=self.rng)
+        else:
+            self.truth[name] = self.slope if prior is SLOPE else _median(prior)
         return self.truth[name]
 
     def noise(self) -> np.ndarray:
@@ -71,6 +89,10 @@ class World:
     def two_exposures(self) -> tuple[np.ndarray, np.ndarray]:
         first, second = self.pair(self.draw("corr(x, u)", CORRELATION))
         return self.exposure("x", first), self.exposure("u", second)
+
+    def predictor(self) -> np.ndarray:
+        slopes = [self.draw(name, SLOPE) for name in self.terms]
+        return self.draw("Intercept", SMALL) + np.dot(slopes, list(self.terms.values()))
 
     def arguments(self) -> dict[str, Any]:
         return {

@@ -8,27 +8,25 @@ from scipy.special import expit
 
 import fastme
 from fastme.exceptions import RuledOutError
-from fastme.model.builder import build_model
-from fastme.model.dataset import read_dataset
-from fastme.model.model import Model
-from trust.designs import DESIGNS, SLOPE, SMALL, VARIANTS, World
+from trust import allowances
+from trust.designs import DESIGNS, DISPERSION, SIGMA, VARIANTS, World
 
-SIGMA = stats.gamma(8, scale=0.1)
-DISPERSION = stats.gamma(4, scale=0.125)
 SHAPE = stats.lognorm(0.3, scale=1.3)
-BASELINE = stats.lognorm(0.5)
 
 # A refusal that depends on the data alone leaves the ranks of the other data sets uniform.
-BY_CHANCE = ("on every row", "is constant", "is marked as a limit", "between must", "A reliability")
-
-
-def _predictor(world: World) -> np.ndarray:
-    slopes = [world.draw(name, SLOPE) for name in world.terms]
-    return world.draw("Intercept", SMALL) + np.dot(slopes, list(world.terms.values()))
+BY_CHANCE = (
+    "on every row",
+    "is constant",
+    "is marked as a limit",
+    "between must",
+    "A reliability",
+    "which is no parameter",
+    "some cases and some controls",
+)
 
 
 def gaussian(world: World) -> None:
-    world.data["y"] = _predictor(world) + world.draw("sigma", SIGMA) * world.noise()
+    world.data["y"] = world.predictor() + world.draw("sigma", SIGMA) * world.noise()
 
 
 def limits(world: World) -> None:
@@ -39,62 +37,41 @@ def limits(world: World) -> None:
 
 
 def logistic(world: World) -> None:
-    world.data["y"], world.family = world.rng.binomial(1, expit(_predictor(world))), "logistic"
+    world.data["y"], world.family = world.rng.binomial(1, expit(world.predictor())), "logistic"
 
 
 def grouped(world: World) -> None:
     trials = world.data["trials"] = world.rng.integers(1, 9, world.rows)
-    world.data["y"] = world.rng.binomial(trials, expit(_predictor(world)))
+    world.data["y"] = world.rng.binomial(trials, expit(world.predictor()))
     world.family = fastme.Logistic(trials="trials")
 
 
 def poisson(world: World) -> None:
-    world.data["y"], world.family = world.rng.poisson(np.exp(_predictor(world))), "poisson"
+    world.data["y"], world.family = world.rng.poisson(np.exp(world.predictor())), "poisson"
 
 
 def negative_binomial(world: World) -> None:
     dispersion = world.draw("dispersion", DISPERSION)
     frailty = world.rng.gamma(1 / dispersion, dispersion, world.rows)
-    world.data["y"] = world.rng.poisson(frailty * np.exp(_predictor(world)))
+    world.data["y"] = world.rng.poisson(frailty * np.exp(world.predictor()))
     world.family = "negative_binomial"
 
 
 def weibull(world: World) -> None:
     rng, n, shape = world.rng, world.rows, world.draw("shape", SHAPE)
     entry = rng.uniform(0, 0.3, n) * (rng.random(n) < 0.5)
-    time = (entry**shape + rng.exponential(size=n) / np.exp(_predictor(world))) ** (1 / shape)
+    time = (entry**shape + rng.exponential(size=n) / np.exp(world.predictor())) ** (1 / shape)
     end = entry + rng.uniform(0.5, 3, n)
     world.data |= {"y": np.minimum(time, end), "event": time < end, "entry": entry}
     world.family = fastme.Weibull("event", "entry")
 
 
 def cox(world: World) -> None:
-    """The study stops at a set number of events, and the hazard steps at set numbers too.
-
-    Knots at quantiles of the event times are then stopping times, and part of the process. The
-    baseline applies at means that depend on the measurements alone, which are drawn first.
-    """
-    n, events = world.rows, world.rows * 4 // 5
-    order = np.arange(1.0, n + 1)
-    world.family = fastme.Cox("event")
-    world.data |= {"y": order.clip(max=events), "event": order <= events}
-    blank = model_of(world)  # with the events' numbers for times, its knots are those numbers
-    means = dict(zip(blank.dataset.columns.names, blank.column_means, strict=True))
-    steps = np.round(blank.dataset.y.knots[1:-1] * blank.dataset.y.time_unit)
-
-    eta = sum(world.draw(name, SLOPE) * (x - means[name]) for name, x in world.terms.items())
-    hazards = np.array([world.draw(f"baseline[{j + 1}]", BASELINE) for j in range(len(steps) + 1)])
-    cumulative = world.rng.exponential(size=n) / np.exp(eta)  # the baseline's, at each row's event
-    waits = np.diff(np.sort(cumulative), prepend=0) / hazards[np.searchsorted(steps, order)]
-    place = cumulative.argsort().argsort()
-    world.data |= {"y": waits.cumsum()[place.clip(max=events - 1)], "event": place < events}
-
-
-def model_of(world: World) -> Model:
-    design = read_dataset(
-        world.arguments()["formula"], world.data, world.family, world.errors, None
-    )
-    return build_model(design, None, world.components)
+    """Its clock is built from the outcome, so it has no prior to be drawn from, and no ranks."""
+    weibull(world)
+    for name in ("y", "entry"):  # so that the baseline is no power of time
+        world.data[name] = np.log1p(5 * world.data[name])
+    world.family = fastme.Cox("event", "entry")
 
 
 FAMILIES: dict[str, Callable[[World], None]] = {
@@ -109,10 +86,14 @@ FAMILIES: dict[str, Callable[[World], None]] = {
 }
 
 
-def simulate(design: str, family: str, rows: int, rng: np.random.Generator) -> World:
-    world = World(rows, rng)
-    (DESIGNS | VARIANTS)[design](world)
-    FAMILIES[family](world)
+def simulate(
+    design: str, family: str, rows: int, rng: np.random.Generator, slope: float | None = None
+) -> World:
+    world = World(rows, rng, slope)
+    (DESIGNS | VARIANTS | allowances.DESIGNS)[design](world)
+    (FAMILIES | allowances.FAMILIES)[family](world)
+    if world.later:
+        world.later(world.data["y"])
     return world
 
 

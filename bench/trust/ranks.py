@@ -14,8 +14,9 @@ from scipy import stats
 from timing import table
 
 import fastme
+from trust import outcomes
 from trust.designs import DESIGNS, VARIANTS, World
-from trust.outcomes import FAMILIES, is_by_chance, simulate
+from trust.outcomes import is_by_chance, simulate
 from trust.running import Section, each, generator, quiet_fit
 
 LEVEL = 0.01  # for all tests together
@@ -23,6 +24,7 @@ DRAWS = 19
 THIN = {"auto": 8, "nuts": 8, "independence": 40, "random_walk": 200}
 WARMUP = {"auto": 100, "nuts": 100}
 DEGREE = 4
+FAMILIES = [name for name in outcomes.FAMILIES if name != "Cox"]
 
 
 def dropped_jacobian(world: World) -> None:
@@ -43,6 +45,7 @@ class Cell:
     sampler: str = "auto"
     rows: int = 40
     fault: Callable[[World], None] | None = None
+    robust: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,20 @@ OTHERS = [
         for sampler in ("independence", "nuts", "random_walk")
         for design, family in (("Known, per row", "Gaussian"), ("Replicates", "Logistic"))
     ),
+    *(
+        Cell(design, family, robust=True)
+        for design, family in (
+            ("Replicates by visit", "Gaussian"),
+            ("uneven interaction", "uneven Gaussian"),
+            ("two sizes of bar", "uneven Gaussian"),
+            ("two sizes of bar", "counts by their mean"),
+            ("a record", "counts by their mean"),
+            ("a record", "Gaussian by its mean"),
+            ("noisy reference", "Gaussian"),
+            ("shifted proxy", "Logistic"),
+            ("pooled rates", "Logistic"),
+        )
+    ),
 ]
 CONTROLS = {
     "a dropped Jacobian": Cell("Berkson", "NegBin", fault=dropped_jacobian),
@@ -84,7 +101,7 @@ def rank(cell: Cell, fits: int) -> Ranks:
             fit = quiet_fit(
                 **world.arguments(),
                 priors=world.priors,
-                robust=False,
+                robust=cell.robust,
                 sampler=cell.sampler,
                 chains=1,
                 draws=DRAWS,
@@ -139,7 +156,7 @@ def section(fits: int, jobs: int) -> Section:
 
     grid = [[d, *(least(Cell(d, f)) for f in FAMILIES), least(d)] for d in DESIGNS]
     grid.append(["all", *map(least, FAMILIES), "-"])
-    others = [[c.design, c.family, c.rows, c.sampler, least(c)] for c in OTHERS]
+    others = [[c.design, c.family, c.rows, c.sampler, str(c.robust), least(c)] for c in OTHERS]
     overall = min(1, count * min(min(ps.values()) for ps in tests.values()))
     verdicts = [["fastme", f"{overall:.2g}", "uniform" if overall >= LEVEL else "rejected"]]
     misses = [
@@ -161,6 +178,6 @@ def section(fits: int, jobs: int) -> Section:
     tables = [
         table(["", "p, over all tests", "ranks"], verdicts),
         table(["design", *FAMILIES, "all"], grid),
-        table(["design", "family", "rows", "sampler", "p"], others),
+        table(["design", "family", "rows", "sampler", "robust", "p"], others),
     ]
     return Section("\n\n".join([facts, *tables]), misses)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastme.numerics.newton import maximise
+from fastme.numerics.rows import some_rows
 
 ENOUGH_ROWS = 20_000
 
@@ -17,8 +18,8 @@ def censored_moments(y: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
     """
     from scipy.special import log_ndtr
 
-    step = len(y) // ENOUGH_ROWS + 1
-    y, sides = np.append(y[::step], [-1, 1]), np.append(sides[::step], [0, 0])
+    rows = some_rows(len(y), ENOUGH_ROWS)
+    y, sides = np.append(y[rows], [-1, 1]), np.append(sides[rows], [0, 0])
     columns = np.stack([-np.ones(len(y)), y])
     measured, limits = columns[:, sides == 0], (columns * sides)[:, sides != 0]
     count, cross = measured.shape[1], measured @ measured.T

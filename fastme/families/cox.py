@@ -19,7 +19,7 @@ from fastme.parameters.transforms import Parameter, Parameters
 MOST_STEPS, EVENTS_PER_STEP = 12, 3
 COARSE = 0.02  # tied events that take this share of those at risk are known only to an interval
 STEP = Prior("lognorm", shapes=(2.5,))  # the clock itself has a hazard of 1
-PIECES = 12  # of equal time, and as many of equal numbers of events, for a restricted mean
+CORNERS = 32  # of the straight pieces over which a restricted mean is summed
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,18 @@ class Clock:
     def time_at(self, reading: np.ndarray) -> np.ndarray:
         beyond = np.maximum(reading - self.readings[-1], 0) / self.rates[-1]
         return np.interp(reading, self.readings, self.times) + beyond
+
+    def corners(self, knots: np.ndarray) -> np.ndarray:
+        """A few times, from 0 and with those of `knots`, between which it is nearly straight."""
+        times, readings = self.times, self.readings
+        kept = np.union1d(np.searchsorted(readings, knots), [0, len(times) - 1])
+        size = (
+            readings + readings[-1] / 100
+        )  # a row at high risk is over early, so errors are relative
+        for _ in range(CORNERS - len(kept)):
+            misses = np.abs(np.interp(times, times[kept], readings[kept]) - readings) / size
+            kept = np.union1d(kept, misses.argmax())
+        return np.union1d(times[kept], 0)
 
 
 @dataclass(frozen=True)
@@ -73,11 +85,12 @@ class Cox(Survival):
 
         That mean is the rate at which the row's log likelihood falls as its exposure grows.
         """
-        nudge, earlier = 1e-4 * outcome.knots[1:-1].min(initial=1), outcome.columns.copy()
+        earlier = outcome.columns.copy()
+        nudge = 1e-5 * np.maximum(earlier[0], outcome.clock.readings[1])
         earlier[2] -= nudge
         fall = first.log_joint(outcome) - first.log_joint(replace(outcome, columns=earlier))
         risk = fall / (nudge * first.own[np.searchsorted(outcome.knots, earlier[2]) - 1])
-        risk = np.maximum(risk, 1e-9 * risk.max())
+        risk = np.maximum(risk, 1e-9 * np.median(risk))
         return _on_clock(outcome.as_read, RiskSets.of(*history(outcome)), risk)
 
     def add_parameters(
@@ -88,9 +101,9 @@ class Cox(Survival):
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The area under the survival curve, to the end of the follow-up."""
-        times, shares = outcome.clock.times, np.linspace(0, 1, PIECES + 1)
-        grid = np.union1d(np.quantile(times, shares, method="nearest"), shares * times[-1])
-        ends = [np.maximum(time, eta.context) for time in grid]
+        ends = [
+            np.maximum(time, eta.context) for time in outcome.clock.corners(outcome.knots[1:-1])
+        ]
         pieces = [
             (end - start, self._cumulative(end, eta.own, outcome) - at_start)
             for start, end in pairwise(ends)
@@ -150,7 +163,7 @@ def _on_clock(outcome: Outcome, sets: RiskSets, risk: np.ndarray) -> Outcome:
         columns=np.stack(columns),
         kernel_of_row=in_interval.astype(int),
         log_normaliser=at_a_time * np.log(rises / np.diff(times))[tick],
-        knots=np.array([-1, *readings[edges[1:-1]], np.inf]),  # `settle` reaches below 0
+        knots=np.array([-np.inf, *readings[edges[1:-1]], np.inf]),  # `settle` reaches below 0
         clock=Clock(np.append(times, time.max()), np.append(readings, readings[-1]), rates),
         words=outcome.words + words,
     )

@@ -93,6 +93,10 @@ class CommonNoise(Noise):
         for row in zip(*np.broadcast_arrays(*parameters), strict=True):
             bits.state = start
             rows.append(method(self._rng, *row))
+        bits.state = start
+        self._rng = np.random.Generator(
+            np.random.SFC64(self._rng.integers(2**62))
+        )  # as for any rows
         return np.array(rows)
 
 

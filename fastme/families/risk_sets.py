@@ -1,11 +1,13 @@
 """Who is at risk at each time with an event, and Efron's (1977) partial likelihood over them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastme.numerics.newton import maximise
 
+FURTHEST = 200.0  # of a linear predictor
 RIDGE = 1 / 2.5**2  # keeps the slopes of standardised columns finite when events are few
 
 
@@ -33,8 +35,8 @@ class RiskSets:
 
     def hazards(self, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The baseline's rise at each tick, and the part of it that the tick's own events miss."""
-        tick, gone = self._turns()
-        rises = 1 / self._at_each_event(risk, floor=1e-12 * risk.max())
+        tick, gone = self._turns
+        rises = 1 / self._risk_at_each_event(risk)
         return np.bincount(tick, rises), np.bincount(tick, rises * gone)
 
     def exposure(self, risk: np.ndarray) -> np.ndarray:
@@ -47,10 +49,9 @@ class RiskSets:
         """exp(eta) at the top of the partial likelihood. `columns` is (column, row), centred."""
 
         def objective(slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            eta = slopes @ columns + offset
-            eta -= eta.max()
+            eta = np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST)
             risk = np.exp(eta)
-            totals = self._at_each_event(risk, floor=1e-12)
+            totals = self._risk_at_each_event(risk)
             means = np.array([self._at_each_event(risk * x) for x in columns]) / totals
             expected = risk * self.exposure(risk)
             curvature = (columns * expected) @ columns.T - means @ means.T
@@ -60,15 +61,23 @@ class RiskSets:
         slopes = np.zeros(len(columns))
         if len(columns):
             slopes = maximise(objective, slopes, RIDGE)[0]
-        return np.exp(np.clip(slopes @ columns + offset, -200, 200))
+        return np.exp(np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST))
 
+    @cached_property
     def _turns(self) -> tuple[np.ndarray, np.ndarray]:
         """Tied events happen in turn: each one's tick, and the share of them that went before."""
         tick = np.repeat(np.arange(len(self.ticks)), self.counts)
         before = np.arange(len(tick)) - (np.cumsum(self.counts) - self.counts)[tick]
         return tick, before / self.counts[tick]
 
-    def _at_each_event(self, values: np.ndarray, floor: float = -np.inf) -> np.ndarray:
-        tick, gone = self._turns()
-        failing = np.bincount(self.end, values * self.event, len(self.ticks) + 1)[1:]
-        return np.maximum(self.at_risk(values)[tick] - gone * failing[tick], floor)
+    def _at_each_event(self, values: np.ndarray) -> np.ndarray:
+        tick, gone = self._turns
+        return self.at_risk(values)[tick] - gone * self._failing(values)[tick]
+
+    def _risk_at_each_event(self, risk: np.ndarray) -> np.ndarray:
+        """Taking away a late entry's huge risk may leave only rounding error."""
+        tick, gone = self._turns
+        return np.maximum(self._at_each_event(risk), (1 - gone) * self._failing(risk)[tick])
+
+    def _failing(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.end, values * self.event, len(self.ticks) + 1)[1:]

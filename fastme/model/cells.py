@@ -16,10 +16,12 @@ from fastme.model.dataset import Dataset
 from fastme.model.rough import Groundwork
 from fastme.numerics.evidence import VERY_CLEAR
 from fastme.numerics.least_squares import residual_root
+from fastme.numerics.rows import some_rows
 
 ENOUGH_ROWS = 30_000  # to place the cuts by
 MOST_CELLS, ROWS_PER_CELL = 256, 16
 COARSENESS = 0.7  # over the root of the rows: the share of a feature's variance left within cells
+TIE = 1e-9  # so that rounding, and so the order of the rows, decides no cut
 FURTHEST = 4.0  # sds, beyond which a spread stops following a column
 # Of the normal priors on a log sd: between two levels, and per sd of anything else.
 STEP_WIDTH, SLOPE_WIDTH = 0.5, 0.25
@@ -128,13 +130,13 @@ def _precision(dataset: Dataset) -> dict[str, np.ndarray]:
 def _follows_outcome(ground: Groundwork, values: np.ndarray) -> bool:
     """Given the measurements. Error bars that do can't be conditioned on."""
     dataset, filled = ground.dataset, [exposure.filled for exposure in ground.exposures]
-    rows = np.arange(0, dataset.rows, dataset.rows // ENOUGH_ROWS + 1)
+    rows = some_rows(dataset.rows, ENOUGH_ROWS)
     a, b = residual_root([values, dataset.y.values], [*ground.recorded, *filled], rows).T
     return bool(len(rows) * (a @ b) ** 2 > VERY_CLEAR**2 * (a @ a) * (b @ b))
 
 
 def _ranks(values: np.ndarray) -> np.ndarray | None:
-    points, counts = np.unique(values[:: len(values) // ENOUGH_ROWS + 1], return_counts=True)
+    points, counts = np.unique(values[some_rows(len(values), ENOUGH_ROWS)], return_counts=True)
     if len(points) < 2:
         return None
     shares = counts / counts.sum()
@@ -145,7 +147,8 @@ def _ranks(values: np.ndarray) -> np.ndarray | None:
 def _cuts(features: list[Feature], values: list[np.ndarray]) -> list[tuple[int, int, float]]:
     """Cut at a mean where most variance is left: first until steps are exact, then until fine."""
     rows, is_step = len(values[0]), np.array([f.is_step for f in features])
-    members = [np.array([column[:: rows // ENOUGH_ROWS + 1] for column in values])]
+    sample = some_rows(rows, ENOUGH_ROWS)
+    members = [np.array([column[sample] for column in values])]
     allowed = np.where(is_step, 1e-9, COARSENESS / math.sqrt(rows)) * members[0].shape[1]
 
     def left(part: np.ndarray) -> np.ndarray:
@@ -156,9 +159,9 @@ def _cuts(features: list[Feature], values: list[np.ndarray]) -> list[tuple[int, 
     excess[0] = left(members[0])
     while len(members) < most and (excess.sum(axis=0) > 1).any():
         wanted = excess * (excess.sum(axis=0) > 1)
-        cell, feature = divmod(int(wanted.argmax()), len(features))
+        cell, feature = divmod(int(np.argmax(wanted > wanted.max() * (1 - TIE))), len(features))
         part = members[cell]
-        cuts.append((cell, feature, float(part[feature].mean())))
+        cuts.append((cell, feature, float(part[feature].mean()) + TIE))
         is_above = part[feature] > cuts[-1][2]
         members[cell] = part[:, ~is_above]
         members.append(part[:, is_above])

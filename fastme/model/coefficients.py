@@ -41,16 +41,10 @@ def _stretches(ground: Groundwork) -> np.ndarray:
     An ordinary effect across the bulk of such a column is a huge one per sd. It also carries the
     linear predictor at the column's mean, where the intercept applies, far from that of most rows.
     """
-    dataset, stretches = ground.dataset, np.ones(len(ground.outcome.means))
-    if dataset.family.link is IDENTITY:  # the outcome's own sd bounds every slope
-        return stretches
-    x, intercept = ground.outcome.sample, dataset.columns.intercept
-    medians = np.median(x, axis=1)
-    distances = np.sort(np.abs(x - medians[:, None]))
-    ties = np.count_nonzero(distances < 1e-12, axis=1)  # a column may be mostly zeros
-    middle = np.minimum((ties + x.shape[1]) // 2, x.shape[1] - 1)
-    bulk = 1.48 * distances[np.arange(len(x)), middle]
-    stretches = np.maximum(1 / np.where(bulk > 1e-12, bulk, 1) - 1, 1)
-    if intercept is not None:
+    if ground.dataset.family.link is IDENTITY:  # the outcome's own sd bounds every slope
+        return np.ones(len(ground.outcome.means))
+    medians, stretches = ground.outcome.bulk
+    if (intercept := ground.dataset.columns.intercept) is not None:
+        stretches = stretches.copy()
         stretches[intercept] = np.hypot(1, np.linalg.norm((stretches - 1) * medians))
     return stretches

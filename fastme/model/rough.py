@@ -14,6 +14,7 @@ from fastme.model.collinearity import is_single_precision, refuse_combinations, 
 from fastme.model.dataset import Dataset
 from fastme.model.strata import Strata, find_strata
 from fastme.numerics.least_squares import partial_norms, regress, tolerance, triangular_factor
+from fastme.numerics.rows import some_rows
 
 SAMPLE_ROWS = 1000
 
@@ -38,7 +39,17 @@ class RoughOutcome:
     prior_centre: np.ndarray
     start: np.ndarray
     fit: RoughFit
-    sample: np.ndarray  # the scaled columns, on some evenly spaced rows
+    sample: np.ndarray  # the scaled columns, on some of the rows
+
+    @cached_property
+    def bulk(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each scaled column's median, and about how far its sd overstates its spread near that."""
+        medians, rows = np.median(self.sample, axis=1), self.sample.shape[1]
+        distances = np.sort(np.abs(self.sample - medians[:, None]))
+        ties = np.count_nonzero(distances < 1e-12, axis=1)  # a column may be mostly zeros
+        middle = np.minimum((ties + rows) // 2, rows - 1)
+        spreads = 1.48 * distances[np.arange(len(medians)), middle]
+        return medians, np.maximum(1 / np.where(spreads > 1e-12, spreads, 1) - 1, 1)
 
 
 @dataclass(frozen=True)
@@ -63,10 +74,11 @@ class Groundwork:
         return cls(dataset, basis, strata, z, recorded, exposures, _outcome(dataset, exposures))
 
     def measured_columns(self) -> np.ndarray:
-        """(column, row): the formula's, but for the intercept, scaled, with any gaps filled."""
+        """(column, row): the formula's, but for the intercept, scaled by their bulk, gaps filled."""
         x = _at_measured(self.dataset, self.exposures)
         others = [j for j in range(len(x)) if j != self.dataset.columns.intercept]
-        return (x[others] - self.outcome.means[others, None]) / self.outcome.scales[others, None]
+        scales = self.outcome.scales / self.outcome.bulk[1]
+        return (x[others] - self.outcome.means[others, None]) / scales[others, None]
 
     @property
     def seen(self) -> Observations:
@@ -176,5 +188,5 @@ def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
     if n <= len(x):
         residual_sd = 1.0
     fit = RoughFit(max(residual_sd, 1e-14), spread)
-    sample = x[:, :: n // SAMPLE_ROWS + 1].copy()
+    sample = x[:, some_rows(n, SAMPLE_ROWS)]
     return RoughOutcome(is_centred, means, scales, partial, prior_centre, start, fit, sample)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastme.model.rough import Groundwork
 from fastme.numerics.least_squares import regress
+from fastme.numerics.rows import some_rows
 
 ENOUGH_ROWS = 10_000
 CLEAR = 3.5  # a normal deviate
@@ -23,7 +24,7 @@ WARNING = (
 def is_chosen_by_outcome(ground: Groundwork) -> bool:
     """By the outcome's rank or its distance from the middle, given what every row has."""
     dataset, measurement = ground.dataset, ground.dataset.measurement
-    rows = slice(None, None, dataset.rows // ENOUGH_ROWS + 1)
+    rows = some_rows(dataset.rows, ENOUGH_ROWS)
     measured = [reading[rows] for x in measurement.classical for reading in x.readings]
     if variable := measurement.discrete:
         measured += [variable.truth[rows], variable.record[rows]]

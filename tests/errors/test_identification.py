@@ -133,8 +133,9 @@ NOISE = np.random.default_rng(1).normal(size=ROWS)
     ],
 )
 def test_a_strained_assumption_warns(errors, formula, columns, warning):
-    (found,) = warnings_of(errors, formula, **columns)
+    found, *others = warnings_of(errors, formula, **columns)
     assert warning in found
+    assert len(others) == (errors is PROXY)  # rows chosen by their truth go with the outcome too
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,10 @@ def test_the_test_of_uniformity_has_uniform_p_values():
 
 def test_intervals_cover_where_the_naive_ones_do_not():
     fits = 100
-    covered, naive, refused = coverage.cover(("logistic", 1000, 0.7), fits)
-    assert covered > 0.95 - 4 * np.sqrt(0.95 * 0.05 / fits)
-    assert naive < 0.2  # its slope is about 0.65 for 1, with a standard error of 0.07
-    assert refused == 0
+    found = coverage.cover(("logistic", 1000, 0.7), fits)
+    assert found.covered > 0.95 - 4 * np.sqrt(0.95 * 0.05 / fits)
+    assert found.naive < 0.2  # its slope is about 0.65 for 1, with a standard error of 0.07
+    assert found.cost < 1.15
 
 
 # 236 has large counts and a false mode; 551 has vague rates, and a misclassified slope near 0.

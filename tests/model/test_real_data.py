@@ -140,7 +140,7 @@ def test_roaches_by_default_keep_their_estimates_and_get_at_least_the_sandwichs_
 
 def test_pearsons_points_with_yorks_weights():
     data = read("pearson_york")
-    errors = {"x": Known(sd="sx"), "y": Known(sd="sy")}
+    errors = {"x": Known(sd="x_err"), "y": Known(sd="y_err")}
     fit = fastme.fit("y ~ x", data, family=Gaussian(sigma=0), errors=errors, seed=1)
     assert fit.info["mswd"] == pytest.approx(1.483, abs=0.001)
     assert fit.info["widened"] == 1

@@ -122,7 +122,8 @@ def test_baseline_hazard_with_ties_and_delayed_entry():
 @pytest.mark.parametrize(("number", "design"), list(enumerate(DESIGNS)))
 def test_every_design(number, design):
     family = list(FAMILIES)[number % len(FAMILIES)]
-    fit = fastme.fit(**example(design, family, 300)[0], **SHORT, sampler="independence")
+    sampler = "nuts" if design == "mixture" else "independence"
+    fit = fastme.fit(**example(design, family, 300)[0], **SHORT, sampler=sampler)
     ax = plots.data(fit)
     x, y = drawn(ax, "Fitted" if design == "none" else "Corrected")
     link = {"gaussian": np.asarray, "limits": np.asarray, "logistic": logit, "binomial": logit}

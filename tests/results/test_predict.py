@@ -111,10 +111,10 @@ def test_each_family_against_its_distribution(family, entry):
         left = np.geomspace(1e-6, 300, 4000)
         curve = above(entry + left[:, None])
         mean = entry + np.trapezoid(curve * left, np.log(left))
-        if family == "cox":  # restricted to the follow-up, and summed over some 25 pieces
+        if family == "cox":  # restricted to the follow-up, and summed over some 30 pieces
             times = np.linspace(entry, fit._view.model.dataset.y.values.max(), 4000)
             restricted = entry + np.trapezoid(above(times[:, None]), times)
-            assert found["mean"] == pytest.approx(restricted, rel=0.02)
+            assert found["mean"] == pytest.approx(restricted, rel=0.01)
         found_curve = fit.survival(new, [0, *(entry + left[::200])], given="measured")["mean"]
         np.testing.assert_allclose(found_curve, [1, *curve[::200]], atol=QUADRATURE)
     else:
