@@ -178,7 +178,8 @@ def shrink_imprecise(values: np.ndarray, error_variance: np.ndarray) -> np.ndarr
     w, error = values[rows], error_variance[rows]
     if not error.any():
         return values
-    floor = 0.1 * np.quantile(error[error > 0], 0.1)
+    positive = np.sort(error[error > 0])
+    floor = 0.1 * np.interp(0.1 * (len(positive) - 1), np.arange(len(positive)), positive)
     variance = max(w.var(), floor)
     for _ in range(30):  # towards the maximum-likelihood variance of the true values
         weight = variance / (variance + error)

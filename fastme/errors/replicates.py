@@ -18,6 +18,7 @@ from fastme.parameters.tape import Value, exp, log, sqrt
 from fastme.parameters.transforms import HALF_NORMAL, Parameter
 
 LOG_RATIO = Prior("cauchy", scale=0.1)  # of a later reading's error sd to the first's
+MANY_PAIRS = 200  # which fix that ratio to about its prior's scale
 
 
 @dataclass(frozen=True, init=False)
@@ -108,6 +109,7 @@ class Replicates(base.ErrorDesign):
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
         first = _add_first_sd(f"error_sd({name})", scope)
+        is_read = ~np.isnan(scope.seen.measurement.latent(name).readings)
         ratios: list[Value] = [1.0] * len(self.readings)
         for r, column in enumerate(self.readings[1:] if scope.seen.robust else (), 1):
             words = f"{first.name} times the exp of {{}}"
@@ -115,6 +117,7 @@ class Replicates(base.ErrorDesign):
                 f"error_sd({name} | {column})",
                 "scale",
                 LOG_RATIO,
+                bool(np.count_nonzero(is_read[0] & is_read[r]) > MANY_PAIRS),
                 unit=scope.unit,
                 default_words=words,
             )

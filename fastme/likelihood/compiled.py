@@ -18,8 +18,14 @@ def describe(
     layout: Layout, segment: Segment, points: np.ndarray, moments: bool = False
 ) -> Description:
     """A segment's rows, one by one, at each column of `points`."""
-    density = simd.kernel.RegressionDensity(replace(layout, segments=[segment]))
-    return Description.of(density.describe(points, moments)[0])
+    return describe_each(layout, [segment], points, moments)[0]
+
+
+def describe_each(
+    layout: Layout, segments: list[Segment], points: np.ndarray, moments: bool = False
+) -> list[Description]:
+    density = simd.kernel.RegressionDensity(replace(layout, segments=segments))
+    return [Description.of(fields) for fields in density.describe(points, moments)]
 
 
 def apply_in_place(program: Program, values: np.ndarray, outputs: int) -> None:

@@ -49,7 +49,8 @@ class Segment:
     crossed: bool = True  # False promises that no reading's error is correlated with the outcome's
     link: str | None = None  # with one, the family sees only the mean given the measurements
     kind: str = "rowwise"  # as registered in `_core/segments`
-    mass: float = 1.0  # real rows per row, when the rows are a factor of the cross-products
+    is_factor: bool = False  # the rows are a factor of the real ones' cross-products
+    mass: float = 1.0  # real rows per row
 
 
 @dataclass(frozen=True)

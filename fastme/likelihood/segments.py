@@ -234,5 +234,5 @@ def _filled(segment: Segment, columns: list[list[Indexable]], rows: np.ndarray) 
 def _compressed(segment: Segment, columns: list[Indexable], rows: np.ndarray) -> Segment:
     """Every normal density needs only cross-products, which their triangular factor has too."""
     factor = triangular_factor(columns, rows)
-    segment = replace(segment, rows=len(factor), mass=len(rows) / len(factor))
+    segment = replace(segment, rows=len(factor), is_factor=True, mass=len(rows) / len(factor))
     return _filled(segment, [[*factor.T]], np.arange(len(factor)))

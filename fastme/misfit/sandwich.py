@@ -86,7 +86,9 @@ def _excess(model: Model, mode: Normal, directions: np.ndarray, least: float) ->
     sums = np.zeros((4, directions.shape[1]))
     for slopes, bends in _derivatives(model, mode, directions):
         squares = slopes * slopes
-        for total, values in zip(sums, (squares, bends, bends * bends, squares**2), strict=True):
+        for total, values in zip(
+            sums, (squares, bends, bends * bends, squares * squares), strict=True
+        ):
             total += np.ones(len(values)) @ values
     ratio = np.maximum((1 + sums[0] - sums[1]) / least, NARROWEST)
     is_normal = model.dataset.family.support is REAL
@@ -112,7 +114,6 @@ def _derivatives(
     """(row, direction) blocks of the log likelihood's slope, and of minus its second derivative."""
     steps, count = STEP * mode.factor @ directions, directions.shape[1]
     points = mode.centre[:, None] + np.hstack([steps, -steps, np.zeros((len(steps), 1))])
-    for _, terms in model.described(points):
-        values = terms.log_joint
+    for values in model.log_joints(points):
         above, below, middle = values[:, :count], values[:, count:-1], values[:, -1:]
         yield (above - below) / (2 * STEP), (2 * middle - above - below) / STEP**2

@@ -20,7 +20,7 @@ from fastme.numerics.rows import some_rows
 
 ENOUGH_ROWS = 30_000  # to place the cuts by
 MOST_CELLS, ROWS_PER_CELL = 256, 16
-COARSENESS = 0.7  # over the root of the rows: the share of a feature's variance left within cells
+COARSENESS = 1.5  # over the root of the rows: the share of a feature's variance left within cells
 TIE = 1e-9  # so that rounding, and so the order of the rows, decides no cut
 FURTHEST = 4.0  # sds, beyond which a spread stops following a column
 # Of the normal priors on a log sd: between two levels, and per sd of anything else.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastme._core.density import Density
-from fastme.likelihood.compiled import density_of, describe, slots_at
+from fastme.likelihood.compiled import density_of, describe, describe_each, slots_at
 from fastme.likelihood.layout import Description, Layout
 from fastme.likelihood.segments import Slots, Sorter
 from fastme.model.basis import Basis
@@ -62,6 +62,14 @@ class Model:
             for start in range(0, len(group), step * every):
                 rows = group[start : start + step * every : every]
                 yield rows, describe(self.layout, sorter.row_by_row(rows), points)
+
+    def log_joints(self, points: np.ndarray) -> Iterator[np.ndarray]:
+        """(row, point) blocks of each fitted row's log likelihood, in no set order."""
+        segments = [segment for segment in self.layout.segments if segment.family]
+        if self.dataset.rows * points.shape[1] > CELLS or any(s.is_factor for s in segments):
+            yield from (terms.log_joint for _, terms in self.described(points))
+        else:  # laying a small dataset out again would cost more than all the rest
+            yield np.vstack([t.log_joint for t in describe_each(self.layout, segments, points)])
 
     def given_truth(self) -> "Model":
         """With the outcome as it depends on the true covariates, whatever the fit relied on."""

@@ -74,7 +74,7 @@ class Groundwork:
         return cls(dataset, basis, strata, z, recorded, exposures, _outcome(dataset, exposures))
 
     def measured_columns(self) -> np.ndarray:
-        """(column, row): the formula's, but for the intercept, scaled by their bulk, gaps filled."""
+        """(column, row): the formula's, less the intercept, scaled by their bulk, gaps filled."""
         x = _at_measured(self.dataset, self.exposures)
         others = [j for j in range(len(x)) if j != self.dataset.columns.intercept]
         scales = self.outcome.scales / self.outcome.bulk[1]

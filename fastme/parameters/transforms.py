@@ -138,14 +138,19 @@ class Parameters:
             self.unique(name), "scale", resolution * exp(u - squeeze), default, **fields
         )
 
-    def departure(self, name: str, kind: str, default: Prior, **fields: Any) -> Parameter:
+    def departure(
+        self, name: str, kind: str, default: Prior, is_well_fixed: bool = False, **fields: Any
+    ) -> Parameter:
         """A difference from another parameter that is probably slight, and may be large.
 
-        The default prior is on the difference. `move` it to the value that users see.
+        The default prior is on the difference. `move` it to the value that users see. Unless the
+        data fix it well, the coordinate shortens that prior's long tails.
         """
-        growth = exp(self.coordinate(0.0))
-        self.log_jacobian += log(growth + 1 / growth)
-        difference = default.scale * (growth - 1 / growth) / 2
+        difference: Value = self.coordinate(0.0)
+        if not is_well_fixed:
+            growth = exp(difference)
+            self.log_jacobian += log(growth + 1 / growth)
+            difference = default.scale * (growth - 1 / growth) / 2
         return self.add(name, kind, difference, default, is_relative=True, **fields)
 
     def between(self, low: Value, high: Value, start: float = 0.5) -> Value:
