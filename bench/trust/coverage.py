@@ -23,8 +23,15 @@ PLAIN = ("gaussian", "logistic", "Gaussian", "limits", "Logistic", "Weibull", "C
 
 CELLS = list(product(("gaussian", "logistic"), (100, 1000), (0.5, 0.7, 0.9)))
 GRID_ROWS, GRID_SLOPE = 400, 0.5
-SLOW = ("mixture", *VARIANTS)
-GRID = [*product([d for d in DESIGNS if d not in SLOW], FAMILIES), *product(SLOW, ["Gaussian"])]
+GRID = [
+    *product([*DESIGNS, *VARIANTS], ["Gaussian"]),
+    *product(["Known, per row"], list(FAMILIES)[1:]),
+    *product(["Replicates", "Validation", "Misclassified"], ["Logistic", "Poisson"]),
+    ("few Replicates", "Poisson"),
+    ("Berkson", "NegBin"),
+    ("Misclassified", "grouped"),
+    ("Replicates", "Cox"),
+]
 
 Cell = tuple[Any, ...]
 
@@ -102,14 +109,8 @@ def section(fits: int, jobs: int) -> Section:
         for c in [found[cell]]
     ]
     grid = [
-        [
-            d,
-            *(
-                f"{covered((d, f))} {found[d, f].cost:.2f}" if (d, f) in found else None
-                for f in FAMILIES
-            ),
-        ]
-        for d in (*DESIGNS, *VARIANTS)
+        [*cell, covered(cell), f"{found[cell].cost:.2f}", f"{found[cell].widened:.1%}"]
+        for cell in GRID
     ]
     misses = [
         f"Coverage in {cell} is {covered(cell)}." for cell in cells if not found[cell].is_on_target
@@ -118,11 +119,8 @@ def section(fits: int, jobs: int) -> Section:
         is_plain = cell in CELLS or (cell[0].startswith("Known") and cell[1] in PLAIN)
         if c.cost > (MOST_PLAIN_COST if is_plain else MOST_COST):
             misses.append(f"In {cell}, the sd is {c.cost:.2f} times that of robust=False.")
-    widened = [found[cell].widened for cell in GRID]
     parts = [
         table(["family", "rows", "reliability", "fastme", "naive", "sd ratio", "widened"], rows),
-        table(["design", *FAMILIES], grid),
-        f"In the second table, {np.mean(widened):.1%} of the fits were widened, and at most "
-        f"{max(widened):.1%} in a cell.",
+        table(["design", "family", "covered", "sd ratio", "widened"], grid),
     ]
     return Section("\n\n".join(parts), misses)

@@ -17,7 +17,7 @@ from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, exp, log, sqrt
 from fastme.parameters.transforms import HALF_NORMAL, Parameter
 
-LOG_RATIO = Prior("cauchy", scale=0.1)  # of a later reading's error sd to the first's
+LOG_RATIO = Prior("t", scale=0.15, shapes=(3.0,))  # of a later reading's error sd to the first's
 MANY_PAIRS = 200  # which fix that ratio to about its prior's scale
 
 

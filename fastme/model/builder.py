@@ -17,6 +17,7 @@ from fastme.model.basis import OFFSET
 from fastme.model.cells import Cells, find_cells
 from fastme.model.checks import check_dataset
 from fastme.model.coefficients import add_coefficients
+from fastme.model.contrast import flatten_in_contrast
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
 from fastme.model.model import Model
@@ -154,6 +155,7 @@ def _declare(
         unknowns.add_exposure(parameters, ground, [r.variance for r in roughs], components),
     )
     errors = add_errors(regression, parameters, roughs)
+    flatten_in_contrast(parameters, regression, errors)
     if (intercept := dataset.columns.intercept) in regression.coefficients:
         regression.coefficients[intercept].correction = intercept_correction(regression)
     return regression, errors
