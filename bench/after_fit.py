@@ -129,7 +129,9 @@ def dispersion_report(repeats: int = 200) -> str:
         y = rng.poisson(mean * np.exp(0.8 * x - 0.32) * frailty)
         data = {"y": y, "w1": x + 0.7 * first, "w2": x + 0.7 * second}
         errors = {"x": fastme.Replicates("w1", "w2")}
-        fit = fastme.fit("y ~ x", data, family="poisson", errors=errors, draws=100, seed=seed)
+        fit = fastme.fit(
+            "y ~ x", data, family="poisson", errors=errors, robust=False, draws=100, seed=seed
+        )
         return any("overdispersed" in message for message in fit.info["warnings"])
 
     dispersions = (0, 0.1, 0.3, 1)

@@ -73,7 +73,9 @@ def describe(draws: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
 
 def measure_fastme(name: str, target: float, seed: int) -> Result:
     workload = WORKLOADS[name]
-    fit = partial(fastme.fit, data=workload.data(), **workload.arguments(), seed=seed)
+    fit = partial(
+        fastme.fit, data=workload.data(), **workload.arguments(), robust=False, seed=seed
+    )  # as the peers
     result, wait = timed(fit)
     warnings = result.info["warnings"]
     again = best_of(fit, budget=0.5)

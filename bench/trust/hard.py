@@ -1,4 +1,4 @@
-"""Default fits of the hard posteriors, against the stored long runs on the reference."""
+"""Fits of the hard posteriors as stated, against the stored long runs on the reference."""
 
 import json
 import re

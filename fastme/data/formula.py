@@ -19,7 +19,7 @@ from fastme.exceptions import InputError, suggest
 MAX_COLUMNS = 500
 MOST_PRODUCTS = 20_000  # that formulaic is asked to form; it then drops the repeats
 
-_FEW_GROUPS = "If the groups are few, add them as a factor, C(group)."
+_FEW_GROUPS = "If the groups are few and large, add them as a factor, C(group)."
 _FOREIGN = {
     "offset": "Name the offset's column in offset= or --offset instead.",
     "factor": "Write C(...) for a factor.",

@@ -118,6 +118,21 @@ MODELS = [
         {"errors": {"truth": Validation("x"), "z": Berkson(0.2)}},
     ),
     (
+        "y ~ truth",
+        "--validation truth=x --exact-reference truth",
+        {"errors": {"truth": Validation("x", exact=True)}},
+    ),
+    (
+        "case ~ truth",
+        "--family logistic --validation truth=x --differential truth",
+        {"family": "logistic", "errors": {"truth": Validation("x", differential=True)}},
+    ),
+    (
+        "count ~ t",
+        "--family poisson --replicates 't=(x, truth),x2' --no-robust",
+        {"family": "poisson", "errors": {"t": Replicates(("x", "truth"), "x2")}, "robust": False},
+    ),
+    (
         "y ~ says",
         "--misclassified 'says=beta(90, 10),0.95'",
         {"errors": {"says": Misclassified(sensitivity=stats.beta(90, 10), specificity=0.95)}},

@@ -204,6 +204,12 @@ def test_one_vast_bar_leaves_the_reliability_a_typical_rows():
     assert fit(data=data).draws["reliability(x)"].mean() == pytest.approx(1 / 1.01, abs=0.003)
 
 
+def test_a_lone_negative_code_below_a_positive_column_is_refused():
+    ages = np.append(-9, np.linspace(18, 90, ROWS - 1))
+    with pytest.raises(InputError, match="'z' is -9 at"):
+        fit("y ~ x + z", DATA.assign(z=ages))
+
+
 def with_codes(name, *codes, dtype=float):
     return DATA.assign(**{name: np.append(codes, DATA[name][len(codes) :]).astype(dtype)})
 

@@ -1,6 +1,7 @@
 """Public data sets, against published results. The tests skip if they aren't there."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,24 +21,30 @@ def read(name):
     return pd.read_csv(FOLDER / f"{name}.csv")
 
 
+@pytest.fixture(params=[False, True], ids=["as stated", "by default"])
+def fit_with(request):
+    """The published results are of the models as stated. The default keeps those that use this."""
+    return partial(fastme.fit, robust=request.param)
+
+
 def assert_near(fit, published, sds=SDS):
     for name, value in published.items():
         draws = fit.draws[name]
         assert abs(draws.mean() - value) < sds * draws.std(), name
 
 
-def test_framingham_with_two_readings():
+def test_framingham_with_two_readings(fit_with):
     errors = {"sbp": Replicates("sbp1", "sbp2")}
-    fit = fastme.fit(
+    fit = fit_with(
         "disease ~ sbp + smoking", read("framingham_641"), family="logistic", errors=errors, seed=1
     )
     assert_near(fit, {"Intercept": -2.362, "sbp": 1.897, "smoking": 0.399})
     assert fit.summary().loc["sbp", "naive"] == pytest.approx(1.669, abs=0.02)
 
 
-def test_framingham_with_a_known_variance():
+def test_framingham_with_a_known_variance(fit_with):
     data, errors = read("framingham_1615_refitme"), {"w1": Known(var=0.006295)}
-    fit = fastme.fit("Y ~ w1 + z1 + z2 + z3", data, family="logistic", errors=errors, seed=1)
+    fit = fit_with("Y ~ w1 + z1 + z2 + z3", data, family="logistic", errors=errors, seed=1)
     assert_near(fit, {"w1": 1.955})
     assert fit.summary().loc["w1", "naive"] == pytest.approx(1.707, abs=0.02)
 
@@ -55,15 +62,15 @@ def test_framinghams_four_readings_come_from_two_visits():
     assert_near(by_visit, {"sbp": averaged.draws["sbp"].mean()})
 
 
-def test_wells():
-    fit = fastme.fit("switch ~ I(dist/100) + arsenic", read("wells"), family="logistic", seed=1)
+def test_wells(fit_with):
+    fit = fit_with("switch ~ I(dist/100) + arsenic", read("wells"), family="logistic", seed=1)
     assert_near(fit, {"Intercept": 0.002, "I(dist / 100)": -0.896, "arsenic": 0.462})
 
 
-def test_tully_fisher():
+def test_tully_fisher(fit_with):
     errors = {"logv": Known(sd="logv_err"), "M_K": Known(sd="M_K_err")}
     assert_near(
-        fastme.fit("M_K ~ logv", read("hyperfit_tfr"), errors=errors, seed=1), {"logv": -9.447}
+        fit_with("M_K ~ logv", read("hyperfit_tfr"), errors=errors, seed=1), {"logv": -9.447}
     )
 
 
@@ -71,7 +78,8 @@ def test_visceral_fat():
     fit = fastme.fit(
         "ir_ln ~ vat + sex + age + tbf",
         read("mecor_vat"),
-        errors={"vat": Validation("wc", exact=True)},
+        errors={"vat": Validation("wc")},
+        robust=False,
         seed=1,
     )
     assert_near(fit, {"vat": 0.1957})
@@ -81,14 +89,16 @@ def test_visceral_fat():
 @pytest.mark.parametrize(("sigma", "slope"), [(0, 0.973), (None, 0.895)])
 def test_arsenate(sigma, slope):
     errors = {"aas": Known(sd="se.aas"), "aes": Known(sd="se.aes")}
-    fit = fastme.fit("aes ~ aas", read("arsenate"), family=Gaussian(sigma), errors=errors, seed=1)
+    fit = fastme.fit(
+        "aes ~ aas", read("arsenate"), family=Gaussian(sigma), errors=errors, robust=False, seed=1
+    )
     assert_near(fit, {"aas": slope})
 
 
-def test_cervical_cancer():
+def test_cervical_cancer(fit_with):
     errors = {"x": Misclassified(proxy="w", differential=True)}
     assert_near(
-        fastme.fit("d ~ x", read("bugs_cervix"), family="logistic", errors=errors, seed=1),
+        fit_with("d ~ x", read("bugs_cervix"), family="logistic", errors=errors, seed=1),
         {"x": 0.6156},
     )
 
@@ -103,8 +113,8 @@ def test_wilms_two_phase(differential):
     assert_near(fit, {"histol": np.log(6.16)}, sds=2)
 
 
-def test_nhanes_survival():
-    fit = fastme.fit(
+def test_nhanes_survival(fit_with):
+    fit = fit_with(
         "t ~ sbp + age + smoke + sex + diabetes",
         read("nhanes3_3433"),
         family=fastme.Weibull("d"),
@@ -145,6 +155,29 @@ def test_pearsons_points_with_yorks_weights():
     assert fit.info["mswd"] == pytest.approx(1.483, abs=0.001)
     assert fit.info["widened"] == 1
     assert "MSWD" in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "family", "efron"),
+    [
+        (
+            "ovarian",
+            "futime ~ age + rx",
+            fastme.Cox("fustat"),
+            {"age": (0.1473, 0.0462), "rx": (-0.804, 0.632)},
+        ),
+        (
+            "flchain_small",
+            "exit ~ kappa + male",
+            fastme.Cox("death", "entry"),
+            {"kappa": (0.095, 0.284), "male": (0.368, 0.389)},
+        ),
+    ],
+)
+def test_cox_with_few_events(name, formula, family, efron):
+    draws = fastme.fit(formula, read(name), family=family, seed=1).draws
+    for term, (estimate, error) in efron.items():
+        assert abs(draws[term].mean() - estimate) < 0.35 * error
 
 
 def test_a_text_outcome():
