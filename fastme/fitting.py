@@ -12,10 +12,7 @@ from fastme.exceptions import warn
 from fastme.families import Family
 from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place
-from fastme.misfit.dispersion import overdispersion
-from fastme.misfit.rivals import disagreements
-from fastme.misfit.sandwich import find_widening
-from fastme.misfit.scatter import scatter_of
+from fastme.misfit.assessment import assess
 from fastme.model import words
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset
@@ -115,12 +112,8 @@ def fit_dataset(
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
     sampled = run.points[: len(model.start)]
     points = exact_points = sampled[..., ::every].copy()
-
-    scatter = scatter_of(model, mode.centre)
-    widening = None
-    if dataset.robust and (
-        widening := find_widening(model, mode, scatter.inflation if scatter else 1)
-    ):
+    misfit = assess(model, mode, points, priors)
+    if widening := misfit.widening:
         widening.apply(sampled)
         points = sampled[..., ::every].copy()
     apply_in_place(model.report, run.points, len(model.names))
@@ -128,21 +121,14 @@ def fit_dataset(
     order_components(model.components, named)
 
     problems = _problems(model, run.points, run.sampler, run.divergent)
-    findings = words.findings(model, named)
-    misfits = [*overdispersion(model, points), *disagreements(model, mode, priors, components)]
-    if scatter and scatter.is_excessive and dataset.robust:
-        findings.append(scatter.words())
-    elif scatter and scatter.is_excessive:
-        misfits.append(f"{scatter.words()} These intervals are too narrow: let sigma be fitted.")
-    findings += [widening.words(model.coefficients)] if widening else []
-    for message in misfits:
+    for message in misfit.warnings:
         warn(message)
     info = run.record() | {
         "rows_used": model.dataset.rows,
-        "allowed_for": findings,
+        "allowed_for": words.findings(model, named) + misfit.findings,
         "widened": float(widening.factors[widening.most]) if widening else 1.0,
-        "mswd": scatter.mswd if scatter else None,
-        "warnings": model.warnings + problems + misfits,
+        "mswd": misfit.mswd,
+        "warnings": model.warnings + problems + misfit.warnings,
         "draws_trusted": not problems,
         "seconds": perf_counter() - began,
     }

@@ -1,12 +1,13 @@
 """The outcome's families. Each class goes with one file of `_core/families`."""
 
 from fastme.exceptions import InputError, suggest
-from fastme.families.base import Family, Outcome
+from fastme.families.base import Family
 from fastme.families.counts import NegativeBinomial, Poisson
 from fastme.families.cox import Cox
 from fastme.families.gaussian import Gaussian
 from fastme.families.links import TIMES
 from fastme.families.logistic import Logistic
+from fastme.families.outcome import Outcome
 from fastme.families.weibull import Weibull
 
 FAMILIES: dict[str, type[Family]] = {

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastme.families import base
-from fastme.families.base import Outcome, Spread
+from fastme.families.base import Spread
 from fastme.families.excess import added_share, pearson_ratio
 from fastme.families.links import COUNTS, LOG
+from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise, exp
 from fastme.parameters import tape
 from fastme.parameters.priors import Prior
@@ -33,7 +34,7 @@ class Counts(base.Family):
     link, support = LOG, COUNTS
     spread: str
 
-    def read(self, observed: base.Observed) -> Outcome:
+    def read(self, observed: Observed) -> Outcome:
         y = observed.numbers()
         observed.require((y >= 0) & (y % 1 == 0), "a count is a whole number, 0 or more")
         if not y.any():
@@ -76,7 +77,7 @@ class Counts(base.Family):
         y = outcome.values
         resolution = math.sqrt(2 / (y @ (y - 1)))  # the standard error of a dispersion of 0
         start = max(fit.residual_sd**2 - 1 / y.mean(), 0.0)
-        name = "dispersion" if parameters.has_prior("dispersion") else TOTAL
+        name = "dispersion" if parameters.has_prior(parameters.unique("dispersion")) else TOTAL
         return [parameters.vanishing(name, start, resolution, DISPERSION)]
 
     def kernel_parameters(
@@ -97,7 +98,7 @@ class Counts(base.Family):
     def derived(
         self, own: list[Parameter], outcome: Outcome, spread: Spread
     ) -> Iterator[tuple[str, Value]]:
-        if outcome.by_mean and own[0].name == "dispersion":
+        if outcome.by_mean and not own[0].name.startswith(TOTAL):
             yield TOTAL, _total(own[0], spread)
         elif outcome.by_mean:
             yield "dispersion", _less_blur(own[0].value, spread)
@@ -107,7 +108,8 @@ class Counts(base.Family):
             yield _times_poisson(1 / outcome.weights[0]) + "."
         elif outcome.by_mean:
             yield "The slopes are learnt from the counts' mean, and not from their spread."
-            low, typical = np.quantile(draws["dispersion"], [0.005, 0.5]) * outcome.values.mean()
+            name = max(name for name in draws if name.rstrip("_") == "dispersion")  # not a term's
+            low, typical = np.quantile(draws[name], [0.005, 0.5]) * outcome.values.mean()
             if low > 0:
                 yield _times_poisson(1 + typical) + ", beyond what the errors add."
 
@@ -191,7 +193,9 @@ class Poisson(Counts):
 
 
 def _total(own: Parameter, spread: Spread) -> Value:
-    return (1 + own.value) * tape.exp(spread.blur) - 1 if own.name == "dispersion" else own.value
+    if own.name.startswith(TOTAL):
+        return own.value
+    return (1 + own.value) * tape.exp(spread.blur) - 1
 
 
 def _less_blur(total: Value, spread: Spread) -> Value:

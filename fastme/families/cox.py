@@ -9,9 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastme.families.base import FirstFit, Outcome, RoughFit, Setting
+from fastme.families.base import FirstFit, RoughFit, Setting
+from fastme.families.outcome import Outcome
 from fastme.families.predictive import Eta, exp
-from fastme.families.risk_sets import RiskSets
+from fastme.families.risk_sets import PartialFit, RiskSets
 from fastme.families.survival import Survival, history
 from fastme.parameters.priors import Prior
 from fastme.parameters.transforms import Parameter, Parameters
@@ -77,8 +78,9 @@ class Cox(Survival):
 
     def prepare(self, outcome: Outcome, setting: Setting) -> Outcome:
         sets = RiskSets.of(*history(outcome))
-        risk = sets.fitted_risk(setting.columns(), np.broadcast_to(setting.offset, len(sets.event)))
-        return replace(_on_clock(outcome, sets, risk), is_provisional=setting.is_noisy)
+        fit = sets.fit(setting.columns(), np.broadcast_to(setting.offset, len(sets.event)))
+        outcome = replace(_on_clock(outcome, sets, fit.risk), understated=_understated(sets, fit))
+        return replace(outcome, is_provisional=setting.is_noisy)
 
     def settle(self, outcome: Outcome, first: FirstFit) -> Outcome:
         """Rebuild the clock from each row's posterior mean of exp(eta).
@@ -91,7 +93,8 @@ class Cox(Survival):
         fall = first.log_joint(outcome) - first.log_joint(replace(outcome, columns=earlier))
         risk = fall / (nudge * first.own[np.searchsorted(outcome.knots, earlier[2]) - 1])
         risk = np.maximum(risk, 1e-9 * np.median(risk))
-        return _on_clock(outcome.as_read, RiskSets.of(*history(outcome)), risk)
+        settled = _on_clock(outcome.as_read, RiskSets.of(*history(outcome)), risk)
+        return replace(settled, understated=outcome.understated)
 
     def add_parameters(
         self, parameters: Parameters, outcome: Outcome, fit: RoughFit
@@ -167,6 +170,19 @@ def _on_clock(outcome: Outcome, sets: RiskSets, risk: np.ndarray) -> Outcome:
         clock=Clock(np.append(times, time.max()), np.append(readings, readings[-1]), rates),
         words=outcome.words + words,
     )
+
+
+def _understated(sets: RiskSets, fit: PartialFit) -> np.ndarray:
+    """Each slope's standard error in the partial likelihood, over that with a few steps.
+
+    A step takes the differences between its risk sets for information. Small sets differ most.
+    """
+    curvature = fit.curvature.copy()
+    for first, last in pairwise(_step_edges(sets.counts)):
+        means, counts = fit.means[:, first:last], sets.counts[first:last]
+        apart = means - (means @ counts / counts.sum())[:, None]
+        curvature += (apart * counts) @ apart.T
+    return np.sqrt(np.diag(np.linalg.inv(fit.curvature)) / np.diag(np.linalg.inv(curvature)))
 
 
 def _step_edges(counts: np.ndarray) -> np.ndarray:

@@ -13,10 +13,11 @@ from fastme.data.measurement import shrink_imprecise
 from fastme.data.table import Table, name_rows
 from fastme.exceptions import InputError
 from fastme.families import base
-from fastme.families.base import Family, Observed, Outcome, RoughFit, check_names, one_level
+from fastme.families.base import Family, RoughFit, check_names, one_level
 from fastme.families.censored import censored_moments
 from fastme.families.limit_checks import check_limits
 from fastme.families.links import IDENTITY, REAL
+from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value

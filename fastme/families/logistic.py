@@ -10,9 +10,10 @@ from fastme.data.levels import as_indicator, two_levels
 from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.families import base
-from fastme.families.base import Family, Observed, Outcome, check_names, log_factorial, one_level
+from fastme.families.base import Family, check_names, log_factorial, one_level
 from fastme.families.excess import added_share, pearson_ratio
 from fastme.families.links import LOGIT, SUCCESSES
+from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise, exp
 from fastme.parameters.tape import Value
 from fastme.parameters.transforms import Parameter

@@ -12,6 +12,15 @@ RIDGE = 1 / 2.5**2  # keeps the slopes of standardised columns finite when event
 
 
 @dataclass(frozen=True)
+class PartialFit:
+    """At the top of the partial likelihood."""
+
+    risk: np.ndarray  # exp(eta)
+    curvature: np.ndarray
+    means: np.ndarray  # (column, tick): over those at risk, weighted by their risk
+
+
+@dataclass(frozen=True)
 class RiskSets:
     """A tick is a time with an event. A row is at risk at ticks `start` up to, not with, `end`."""
 
@@ -45,23 +54,29 @@ class RiskSets:
         reached = np.append(0, np.cumsum(rises))
         return reached[self.end] - reached[self.start] - self.event * missed[self.end - 1]
 
-    def fitted_risk(self, columns: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """exp(eta) at the top of the partial likelihood. `columns` is (column, row), centred."""
+    def fit(self, columns: np.ndarray, offset: np.ndarray) -> "PartialFit":
+        """`columns` is (column, row), centred."""
+
+        def predictor(slopes: np.ndarray) -> np.ndarray:
+            return np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST)
+
+        def means_at_risk(risk: np.ndarray) -> np.ndarray:
+            sums = np.reshape(
+                [self._at_each_event(risk * x) for x in columns], (-1, self.counts.sum())
+            )
+            return sums / self._risk_at_each_event(risk)
 
         def objective(slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            eta = np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST)
-            risk = np.exp(eta)
-            totals = self._risk_at_each_event(risk)
-            means = np.array([self._at_each_event(risk * x) for x in columns]) / totals
-            expected = risk * self.exposure(risk)
+            risk = np.exp(eta := predictor(slopes))
+            means, expected = means_at_risk(risk), risk * self.exposure(risk)
             curvature = (columns * expected) @ columns.T - means @ means.T
-            value = self.event @ eta - np.log(totals).sum()
+            value = self.event @ eta - np.log(self._risk_at_each_event(risk)).sum()
             return value, columns @ (self.event - expected), curvature
 
-        slopes = np.zeros(len(columns))
-        if len(columns):
-            slopes = maximise(objective, slopes, RIDGE)[0]
-        return np.exp(np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST))
+        slopes, curvature = maximise(objective, np.zeros(len(columns)), RIDGE)
+        risk = np.exp(predictor(slopes))
+        sums = np.add.reduceat(means_at_risk(risk), np.cumsum(self.counts) - self.counts, axis=1)
+        return PartialFit(risk, curvature, sums / self.counts)
 
     @cached_property
     def _turns(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,10 @@ import numpy as np
 from fastme.data.levels import read_flag
 from fastme.data.table import Table
 from fastme.exceptions import InputError
-from fastme.families.base import Family, Observed, Outcome, check_names
+from fastme.families.base import Family, check_names
 from fastme.families.counts import log_mean_exp
 from fastme.families.links import LOG_HAZARD, TIMES
+from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise, exp
 from fastme.families.risk_sets import RiskSets
 

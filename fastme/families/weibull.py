@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastme.families.base import Outcome, Rival, RoughFit
+from fastme.families.base import Rival, RoughFit
 from fastme.families.cox import Cox
+from fastme.families.outcome import Outcome
 from fastme.families.predictive import Eta, exp
 from fastme.families.survival import Survival, history
 from fastme.parameters.priors import Prior
@@ -46,9 +47,9 @@ class Weibull(Survival):
         cox = Cox(self.event, self.entry)
         warning = (
             "The Weibull baseline doesn't suit these data: it gives {name} a slope of {own:.3g}, "
-            f"where a free baseline gives {{other:.3g}}. Use family=fastme.{cox!r}."
+            "where a free baseline gives {other:.3g}. Use fastme.Cox, with the same arguments."
         )
-        return Rival(cox, cox.lay_out(outcome), 1.0, warning.replace(", entry=None", ""))
+        return Rival(cox, cox.lay_out(outcome), 1.0, warning)
 
     def add_parameters(
         self, parameters: Parameters, outcome: Outcome, fit: RoughFit

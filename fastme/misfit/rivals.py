@@ -21,45 +21,31 @@ BY_SHAPE = (
 )
 
 
-def disagreements(
-    model: Model, mode: Normal, priors: Mapping[str, Any] | None, components: int
-) -> Iterator[str]:
-    names, columns = model.coefficients, model.dataset.columns
-    priors = {name: prior for name, prior in (priors or {}).items() if name in model.priors}
-    priors = {name: prior for name, prior in priors.items() if name not in model.family_parameters}
-    for dataset, noisy_only, tolerance, warning in _rivals(model.dataset):
-        if dataset.family.has_baseline:
-            priors.pop("Intercept", None)
-        try:
-            rival = build_model(dataset, priors, components)
-        except InputError:  # it is the stricter about the data, and was not asked for
-            continue
-        own, own_sd = _estimates(model, mode)
-        other, sd = _estimates(rival, find_mode(rival.density(), rival.search_start()))
-        gaps = {
-            name: abs(own[name] - other[name])
-            / max(
-                tolerance * sd[name], BY_CHANCE * max(sd[name] ** 2 - own_sd[name] ** 2, 0) ** 0.5
-            )
-            for name in rival.coefficients
-            if name in names and (not noisy_only or columns.is_noisy(columns.names.index(name)))
-        }
-        if gaps and gaps[name := max(gaps, key=gaps.__getitem__)] > 1:
-            yield warning.format(name=repr(name), own=own[name], other=other[name])
-
-
-def _rivals(dataset: Dataset) -> Iterator[tuple[Dataset, bool, float, str]]:
-    """Each with whether only the noisy slopes count, its tolerance, and its warning."""
-    outcome, measurement = dataset.y.as_read, dataset.measurement
-    if rival := dataset.family.rival(outcome):
-        yield (
-            replace(dataset, family=rival.family, outcome=rival.outcome),
-            False,
-            rival.tolerance,
-            rival.warning,
-        )
-    elif measurement.names and not dataset.robust and _has_shape(dataset):
-        yield replace(dataset, outcome=outcome, robust=True), True, BY_MEAN_TOLERANCE, BY_SHAPE
+def disagreements(model: Model, mode: Normal, priors: Mapping[str, Any] | None) -> Iterator[str]:
+    dataset, columns = model.dataset, model.dataset.columns
+    names = [n for j, n in enumerate(columns.names) if j != columns.intercept]
+    if rival := dataset.family.rival(dataset.y.as_read):
+        other = replace(dataset, family=rival.family, outcome=rival.outcome)
+        tolerance, warning = rival.tolerance, rival.warning
+    elif dataset.measurement.names and not dataset.robust and _has_shape(dataset):
+        other = replace(dataset, outcome=dataset.y.as_read, robust=True)
+        tolerance, warning = BY_MEAN_TOLERANCE, BY_SHAPE
+        names = [n for j, n in enumerate(columns.names) if columns.is_noisy(j)]
+    else:
+        return
+    unshared = {*model.family_parameters, *["Intercept"] * other.family.has_baseline}
+    priors = {name: prior for name, prior in (priors or {}).items() if name not in unshared}
+    try:
+        built = build_model(other, priors, max(len(model.components), 1))
+    except InputError:  # it is the stricter about the data, and was not asked for
+        return
+    own, own_sd = _estimates(model, mode, names)
+    found, sd = _estimates(built, find_mode(built.density(), built.search_start()), names)
+    by_chance = BY_CHANCE * np.sqrt(np.maximum(sd**2 - own_sd**2, 0))
+    gaps = np.abs(own - found) / np.maximum(tolerance * sd, by_chance)
+    if gaps.max(initial=0) > 1:
+        j = gaps.argmax()
+        yield warning.format(name=repr(names[j]), own=own[j], other=found[j])
 
 
 def _has_shape(dataset: Dataset) -> bool:
@@ -72,7 +58,6 @@ def _has_shape(dataset: Dataset) -> bool:
     return outcome.normal_kernel is not None and (is_uneven or measurement.discrete is not None)
 
 
-def _estimates(model: Model, mode: Normal) -> tuple[dict[str, float], dict[str, float]]:
-    values, changes = model.linearised(mode)
-    sds = np.linalg.norm(changes, axis=1)
-    return dict(zip(model.names, values, strict=True)), dict(zip(model.names, sds, strict=True))
+def _estimates(model: Model, mode: Normal, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    (values, changes), places = model.linearised(mode), [model.names.index(n) for n in names]
+    return values[places], np.linalg.norm(changes[places], axis=1)

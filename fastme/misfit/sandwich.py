@@ -20,8 +20,12 @@ from fastme.numerics.evidence import deviate
 from fastme.sampling.mode import Normal
 
 STEP = 0.25  # posterior sds, for differences
-NARROWEST = 0.1  # a ratio of variances
+NARROWEST, OVERSTATED = 0.1, 0.7  # ratios of variances
+LEAST_MEAN_COUNT = 2.0  # with few events, the scores often vary far less than they would on average
+NOTICEABLE = 1.1  # a ratio of sds
 CLEAR, SUSPECT = 3.0, 1.0  # standard errors: one coefficient must pass the first, to widen any
+
+Stretch = tuple[np.ndarray, np.ndarray]  # a `measure` and a `push`, as columns on the mode's axes
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,10 @@ class Widening:
 
     def words(self, coefficients: list[str]) -> str:
         most = self.most
-        how, done = ("more", "widened") if self.factors[most] > 1 else ("less", "narrowed")
+        how, done = ("less", "widened") if self.factors[most] > 1 else ("more", "narrowed")
         return (
-            f"The rows vary {how} than the model says, so the intervals are {done}: that of "
-            f"{coefficients[most]} most, to {self.factors[most]:.2f} times its width."
+            f"The data hold {how} information than the model says, so the intervals are {done}: "
+            f"that of {coefficients[most]} most, to {self.factors[most]:.2f} times its width."
         )
 
     def apply(self, points: np.ndarray) -> None:
@@ -60,25 +64,41 @@ def find_widening(model: Model, mode: Normal, least: float = 1.0) -> Widening | 
         return None
     changes = model.linearised(mode)[1][:count]
     directions = (changes / np.linalg.norm(changes, axis=1, keepdims=True)).T
-    may_narrow = least == 1 and model.dataset.y.by_mean == LOG.name
-    excess = _excess(model, mode, directions, least)
-    excess = np.abs(excess) if may_narrow else excess
+    parts = [_by_scores(model, mode, directions, least), _by_family(model, directions)]
+    if not (found := [part for part in parts if part]):
+        return None
+    measure, push = (np.hstack(arrays) for arrays in zip(*found, strict=True))
+    factors = np.linalg.norm(directions + measure @ (push.T @ directions), axis=0)
+    return Widening(np.linalg.solve(mode.factor.T, measure).T, mode.factor @ push, factors)
+
+
+def _by_scores(model: Model, mode: Normal, directions: np.ndarray, least: float) -> Stretch | None:
+    outcome, count = model.dataset.y, directions.shape[1]
+    ratios, excess = _excess(model, mode, directions, least)
+    may_narrow = outcome.by_mean == LOG.name and outcome.values.mean() >= LEAST_MEAN_COUNT
+    excess = np.where(may_narrow & (ratios < OVERSTATED), -excess, excess)
     clear = math.sqrt(CLEAR**2 + 2 * math.log(max(count / 2, 1)))  # as rare, however many are tried
     suspects = (excess > SUSPECT) & (excess > clear).any()
-    if least == 1 and not suspects.any():
-        return None
+    if not suspects.any():
+        axes = np.linalg.qr(directions)[0] if least > 1 else None
+        return None if axes is None else (axes, axes * (math.sqrt(least) - 1))
     axes = np.linalg.qr(directions if least > 1 else directions[:, suspects])[0]
-    ratios = np.full(axes.shape[1], least)
-    if suspects.any():
-        ratios, rotation = np.linalg.eigh(_sandwich(model, mode, axes))
-        axes, ratios = axes @ rotation, np.maximum(ratios, NARROWEST if may_narrow else least)
-    factors = np.sqrt(1 + (ratios - 1) @ (axes.T @ directions) ** 2)
-    measure = np.linalg.solve(mode.factor.T, axes).T
-    return Widening(measure, mode.factor @ axes * (np.sqrt(ratios) - 1), factors)
+    lowest = NARROWEST if (ratios[suspects] < 1).any() else least
+    ratios, rotation = np.linalg.eigh(_sandwich(model, mode, axes))
+    return axes @ rotation, axes @ rotation * (np.sqrt(np.maximum(ratios, lowest)) - 1)
 
 
-def _excess(model: Model, mode: Normal, directions: np.ndarray, least: float) -> np.ndarray:
-    """How far each direction's variance ratio is above `least`, as a normal deviate.
+def _by_family(model: Model, directions: np.ndarray) -> Stretch | None:
+    factors = model.dataset.y.understated
+    if factors is None or not factors.max() > NOTICEABLE:
+        return None
+    return directions, np.linalg.pinv(directions).T * (factors - 1)
+
+
+def _excess(
+    model: Model, mode: Normal, directions: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each direction's variance ratio over `least`, and that as a normal deviate.
 
     Its noise is the model's own: a few wild rows would inflate an empirical one, and so hide in it.
     Only an outcome that isn't normal, and so has no fixed kurtosis, adds an empirical part.
@@ -94,7 +114,7 @@ def _excess(model: Model, mode: Normal, directions: np.ndarray, least: float) ->
     is_normal = model.dataset.family.support is REAL
     variance = 2 * sums[2] + (0 if is_normal else sums[3] / ratio**2)
     found = [deviate(*pair) for pair in zip(ratio, 2 / (variance + 1e-12), strict=True)]
-    return np.nan_to_num(found, nan=0.0, posinf=0.0)
+    return ratio, np.nan_to_num(found, nan=0.0, posinf=0.0)
 
 
 def _sandwich(model: Model, mode: Normal, axes: np.ndarray) -> np.ndarray:

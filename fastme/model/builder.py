@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastme.exceptions import InputError
-from fastme.families.base import Outcome, Setting, Spread
+from fastme.families.base import Setting, Spread
+from fastme.families.outcome import Outcome
 from fastme.model import offsets, selection, unknowns
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET

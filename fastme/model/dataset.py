@@ -18,8 +18,8 @@ from fastme.errors import entries
 from fastme.errors.base import Errors
 from fastme.exceptions import InputError, warn
 from fastme.families import Family, Outcome, read_family
-from fastme.families.base import Observed
 from fastme.families.links import REAL
+from fastme.families.outcome import Observed
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fastme.families.base import Blur, FirstFit, Outcome
+from fastme.families.base import FirstFit
+from fastme.families.outcome import Blur, Outcome
 from fastme.families.predictive import Eta
 from fastme.likelihood.compiled import slots_at
 from fastme.model.model import Model

@@ -88,4 +88,5 @@ class Fit(Printable):
     def _row(self, name: str, beside: Sequence[float] = ()) -> list[str]:
         draws = self.draws[name]
         sd = float((draws - draws.flat[0]).std())  # exactly 0 for a fixed parameter
-        return [name, *figures([draws.mean(), sd, *interval(draws, 0.95), *beside], sd)]
+        cells = figures([draws.mean(), sd, *interval(draws, 0.95), *beside], sd)
+        return [name, *(cell.replace("nan", "-") for cell in cells)]

@@ -89,5 +89,20 @@ def test_weibull_warns_when_cox_disagrees(robust):
     data = {"x": x, "event": np.ones(2000), "power": reached**0.7, "bent": np.log1p(30 * reached)}
     options = {"family": fastme.Weibull("event"), "robust": robust, "draws": 500, "seed": 1}
     assert fastme.fit("power ~ x", data, **options).info["warnings"] == []
-    with pytest.warns(DataWarning, match=r"doesn't suit .* Use family=fastme.Cox\(event='event'\)"):
+    with pytest.warns(DataWarning, match=r"doesn't suit .* Use fastme.Cox"):
         fastme.fit("bent ~ x", data, **options)
+
+
+def test_cox_learns_nothing_from_rows_that_are_each_at_risk_alone():
+    entry = np.arange(90.0)
+    data = {"x": np.random.default_rng(0).normal(size=90), "t": entry + 0.5, "entry": entry}
+    fit = fastme.fit(
+        "t ~ x", data | {"event": np.ones(90)}, family=fastme.Cox("event", "entry"), seed=1
+    )
+    assert fit.draws["x"].std() == pytest.approx(2.5 / data["x"].std(), rel=0.15)  # the prior's
+
+
+def test_a_single_event_narrows_nothing():
+    data = {"x": np.random.default_rng(0).normal(size=120), "y": np.append(2, np.zeros(119))}
+    fit = fastme.fit("y ~ x", data, family="poisson", errors={"x": Known(sd=0.4)}, seed=1)
+    assert fit.info["widened"] >= 1

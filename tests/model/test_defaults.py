@@ -62,6 +62,16 @@ def test_a_prior_on_a_derived_dispersion_still_acts():
     assert (fit.draws["total_dispersion"] >= fit.draws["dispersion"]).all()
 
 
+def test_a_term_may_be_called_dispersion():
+    case = cases.overdispersed_counts(np.random.default_rng(0))
+    data = case.data | {"dispersion": np.arange(1000) % 3}
+    fit = fastme.fit(
+        "y ~ x + dispersion", data, **case.options, priors={"dispersion": stats.norm()}, **RUN
+    )
+    assert_finds(fit, {"dispersion": 0, "dispersion_": 0.1})
+    assert "times as much" in " ".join(fit.info["allowed_for"])
+
+
 def test_predictions_follow_each_levels_sigma():
     fit = fitted(cases.false_interaction)
     found = fit.predict({"x": 0, "z": [0, 1]}, given="true")

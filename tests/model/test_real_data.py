@@ -178,6 +178,7 @@ def test_cox_with_few_events(name, formula, family, efron):
     draws = fastme.fit(formula, read(name), family=family, seed=1).draws
     for term, (estimate, error) in efron.items():
         assert abs(draws[term].mean() - estimate) < 0.35 * error
+        assert draws[term].std() == pytest.approx(error, rel=0.15)
 
 
 def test_a_text_outcome():
