@@ -5,8 +5,8 @@ exact columns z (the first is all ones), q latents and e extras, see `_core/segm
 these combine. An extra is noise of known variance that enters eta through a slope.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +51,13 @@ class Segment:
     kind: str = "rowwise"  # as registered in `_core/segments`
     is_factor: bool = False  # the rows are a factor of the real ones' cross-products
     mass: float = 1.0  # real rows per row
+
+    def parts(self, most: int) -> Iterator["Segment"]:
+        """Copies of its rows, that many at a time."""
+        for start in range(0, self.rows, most):
+            end = min(start + most, self.rows)
+            terms = [replace(t, data=_cut(t.data, start, end)) for t in self.terms]
+            yield replace(self, rows=end - start, terms=terms)
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,11 @@ def aligned(columns: int, rows: int) -> np.ndarray:
     memory = np.empty(columns * rows + PADDING)
     skip = -memory.ctypes.data % 64 // 8
     return memory[skip : skip + columns * rows].reshape(columns, rows)
+
+
+def _cut(data: np.ndarray, start: int, end: int) -> np.ndarray:
+    places = np.arange(start, end + (start - end) % PADDING)
+    return data.take(np.minimum(places, end - 1), axis=1)
 
 
 def padded(columns: Sequence[Indexable], rows: np.ndarray) -> np.ndarray:

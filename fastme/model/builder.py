@@ -60,10 +60,11 @@ def build_model(
     first = assemble(ground, None)
     mode = find_mode(first.density(), first.search_start()).centre
     settled = dataset.family.settle(first.dataset.y, first_fit(first, mode))
-    if priors:
-        return assemble(_with_outcome(ground, settled), priors)
-    model = first if settled is first.dataset.y else assemble(_with_outcome(ground, settled), None)
-    return replace(model, start=mode)
+    if settled is first.dataset.y and not priors:
+        return replace(first, start=mode)
+    del first  # its copy of the rows
+    model = assemble(_with_outcome(ground, settled), priors)
+    return model if priors else replace(model, start=mode)
 
 
 def _setting(ground: Groundwork, warnings: list[str]) -> Setting:

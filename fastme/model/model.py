@@ -66,10 +66,13 @@ class Model:
     def log_joints(self, points: np.ndarray) -> Iterator[np.ndarray]:
         """(row, point) blocks of each fitted row's log likelihood, in no set order."""
         segments = [segment for segment in self.layout.segments if segment.family]
-        if self.dataset.rows * points.shape[1] > CELLS or any(s.is_factor for s in segments):
+        if any(segment.is_factor for segment in segments):
             yield from (terms.log_joint for _, terms in self.described(points))
-        else:  # laying a small dataset out again would cost more than all the rest
+        elif self.dataset.rows * points.shape[1] <= CELLS:
             yield np.vstack([t.log_joint for t in describe_each(self.layout, segments, points)])
+        else:
+            parts = (part for s in segments for part in s.parts(max(CELLS // points.shape[1], 8)))
+            yield from (describe(self.layout, part, points).log_joint for part in parts)
 
     def given_truth(self) -> "Model":
         """With the outcome as it depends on the true covariates, whatever the fit relied on."""

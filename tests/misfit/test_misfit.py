@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from built import build, log_prior
+from models import example
 from scipy import optimize, stats
 
 import fastme
@@ -106,3 +108,17 @@ def test_a_single_event_narrows_nothing():
     data = {"x": np.random.default_rng(0).normal(size=120), "y": np.append(2, np.zeros(119))}
     fit = fastme.fit("y ~ x", data, family="poisson", errors={"x": Known(sd=0.4)}, seed=1)
     assert fit.info["widened"] >= 1
+
+
+@pytest.mark.parametrize("design", ["replicates", "known_rows", "misclassified"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("count", [2, 900])
+def test_the_rows_that_are_scored_add_up_to_the_density(design, family, count):
+    model = build(**example(design, family, 203)[0])
+    points = model.start[:, None] + 0.05 * np.random.default_rng(0).normal(
+        size=(len(model.start), count)
+    )
+    rows = np.vstack(list(model.log_joints(points)))
+    wanted = model.density().evaluate(points) - log_prior(model, points) - model.layout.constant
+    assert len(rows) == 203
+    np.testing.assert_allclose(rows.sum(axis=0), wanted, atol=1e-6)
