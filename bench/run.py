@@ -73,9 +73,8 @@ def describe(draws: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
 
 def measure_fastme(name: str, target: float, seed: int) -> Result:
     workload = WORKLOADS[name]
-    fit = partial(
-        fastme.fit, data=workload.data(), **workload.arguments(), robust=False, seed=seed
-    )  # as the peers
+    arguments = workload.arguments() | {"robust": False}  # the model that the peers fit
+    fit = partial(fastme.fit, data=workload.data(), **arguments, seed=seed)
     result, wait = timed(fit)
     warnings = result.info["warnings"]
     again = best_of(fit, budget=0.5)

@@ -43,9 +43,7 @@ class Clock:
         """A few times, from 0 and with those of `knots`, between which it is nearly straight."""
         times, readings = self.times, self.readings
         kept = np.union1d(np.searchsorted(readings, knots), [0, len(times) - 1])
-        size = (
-            readings + readings[-1] / 100
-        )  # a row at high risk is over early, so errors are relative
+        size = readings + readings[-1] / 100  # early errors count more, for rows at high risk
         for _ in range(CORNERS - len(kept)):
             misses = np.abs(np.interp(times, times[kept], readings[kept]) - readings) / size
             kept = np.union1d(kept, misses.argmax())

@@ -93,10 +93,8 @@ class CommonNoise(Noise):
         for row in zip(*np.broadcast_arrays(*parameters), strict=True):
             bits.state = start
             rows.append(method(self._rng, *row))
-        bits.state = start
-        self._rng = np.random.Generator(
-            np.random.SFC64(self._rng.integers(2**62))
-        )  # as for any rows
+        bits.state = start  # so that the next call doesn't depend on which row came last
+        self._rng = np.random.Generator(np.random.SFC64(self._rng.integers(2**62)))
         return np.array(rows)
 
 

@@ -78,12 +78,11 @@ def lay_out(
         has_errors=any(errors.covariance[k][k] for k in range(m)),
         readings=m,
     )
-    log_prior, *offsets = map(place, ([parameters.log_prior()], bases, slopes, errors.prevalence))
+    last = [parameters.log_prior()], bases, slopes, errors.prevalence  # see `Model.opened`
+    log_prior, first_base, first_slope, prevalence = map(place, last)
     program, sizes = parameters.tape.compile(outputs), (p, q, len(slopes) // p - q)
-    layout = Layout(
-        program, log_prior, *sizes, offsets[0], offsets[1], offsets[2], len(own[0]), outcome.knots
-    )
-    return layout, slots
+    offsets = first_base, first_slope, prevalence
+    return Layout(program, log_prior, *sizes, *offsets, len(own[0]), outcome.knots), slots
 
 
 def blur_of(regression: Regression) -> Value:
@@ -94,9 +93,8 @@ def blur_of(regression: Regression) -> Value:
 def effects(regression: Regression) -> np.ndarray:
     """(slot, coefficient): how each inner coefficient moves the slots of `_eta`, in their order."""
     ground, places = regression.ground, list(regression.coefficients)
-    return np.hstack(
-        [ground.bases[places], ground.slopes[places].reshape(len(places), ground.slopes[0].size)]
-    ).T
+    slopes = ground.slopes[places].reshape(len(places), ground.slopes[0].size)
+    return np.hstack([ground.bases[places], slopes]).T
 
 
 def _shift(regression: Regression) -> Value:
