@@ -32,6 +32,7 @@ class RoughFit:
 
     residual_sd: float = 1.0
     spread: float = 1.0  # of the outcome around the centre of the default priors
+    level_stretch: float = 1.0  # on the prior of a baseline, as on that of an intercept
     covariates: Sequence[np.ndarray] = ()  # ones, the exact columns, and the mean readings
 
 

@@ -19,7 +19,7 @@ from fastme.parameters.transforms import Parameter, Parameters
 
 MOST_STEPS, EVENTS_PER_STEP = 12, 3
 COARSE = 0.02  # tied events that take this share of those at risk are known only to an interval
-STEP = Prior("lognorm", shapes=(2.5,))  # the clock itself has a hazard of 1
+STEP_WIDTH = 2.5  # of a log hazard's prior, around the clock's own
 CORNERS = 32  # of the straight pieces over which a restricted mean is summed
 
 
@@ -98,7 +98,8 @@ class Cox(Survival):
         self, parameters: Parameters, outcome: Outcome, fit: RoughFit
     ) -> list[Parameter]:
         rates = enumerate(outcome.clock.rates.tolist(), 1)
-        return [parameters.positive(f"baseline[{j}]", 1.0, STEP, unit=rate) for j, rate in rates]
+        prior = Prior("lognorm", shapes=(STEP_WIDTH * fit.level_stretch,))
+        return [parameters.positive(f"baseline[{j}]", 1.0, prior, unit=rate) for j, rate in rates]
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
         """The area under the survival curve, to the end of the follow-up."""

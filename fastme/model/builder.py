@@ -150,10 +150,13 @@ def _declare(
     dataset, roughs = ground.dataset, rough_errors(ground, components)
     # Priors on the corrected values would tilt an error that the data say nothing of.
     parameters.defaults_on_sampled = components == 1 and not all(s.dof for s in ground.sizes)
+    fit = ground.outcome.fit
+    if dataset.family.has_baseline:
+        fit = replace(fit, level_stretch=ground.outcome.level_stretch)
     regression = Regression(
         ground,
         add_coefficients(parameters, ground),
-        dataset.family.add_parameters(parameters, dataset.y, ground.outcome.fit),
+        dataset.family.add_parameters(parameters, dataset.y, fit),
         unknowns.add_exposure(parameters, ground, [r.variance for r in roughs], components),
     )
     errors = add_errors(regression, parameters, roughs)

@@ -36,15 +36,10 @@ def add_coefficients(parameters: Parameters, ground: Groundwork) -> dict[int, Pa
 
 
 def _stretches(ground: Groundwork) -> np.ndarray:
-    """How much wider each prior must be, for columns whose sd is set by a long tail.
-
-    An ordinary effect across the bulk of such a column is a huge one per sd. It also carries the
-    linear predictor at the column's mean, where the intercept applies, far from that of most rows.
-    """
+    """On each prior: an ordinary effect across a long-tailed column's bulk is huge per sd."""
     if ground.dataset.family.link is IDENTITY:  # the outcome's own sd bounds every slope
         return np.ones(len(ground.outcome.means))
-    medians, stretches = ground.outcome.bulk
+    stretches = ground.outcome.bulk[1].copy()
     if (intercept := ground.dataset.columns.intercept) is not None:
-        stretches = stretches.copy()
-        stretches[intercept] = np.hypot(1, np.linalg.norm((stretches - 1) * medians))
+        stretches[intercept] = ground.outcome.level_stretch
     return stretches

@@ -51,6 +51,12 @@ class RoughOutcome:
         spreads = 1.48 * distances[np.arange(len(medians)), middle]
         return medians, np.maximum(1 / np.where(spreads > 1e-12, spreads, 1) - 1, 1)
 
+    @property
+    def level_stretch(self) -> float:
+        """On a prior for eta at the columns' means, which a long tail takes far from most rows."""
+        medians, stretches = self.bulk
+        return float(np.hypot(1, np.linalg.norm((stretches - 1) * medians)))
+
 
 @dataclass(frozen=True)
 class Groundwork:

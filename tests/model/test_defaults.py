@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit
 from trust import awkward_cases as cases
+from trust.varied_cases import VARIED
 
 import fastme
 from fastme import InputError, Known, Replicates, Validation
@@ -216,6 +217,15 @@ def test_a_long_tailed_column_keeps_its_maximum_likelihood_slope(log_sd):
     theirs = sm.Logit(case.data["y"], columns).fit(disp=False)
     draws = fastme.fit(case.formula, case.data, family="logistic", **RUN).draws["x"]
     assert abs(draws.mean() - theirs.params[1]) < 0.25 * theirs.bse[1]
+
+
+def test_a_long_tailed_column_keeps_efrons_standard_error():
+    case = VARIED["long-tailed column, Cox"](np.random.default_rng(0))
+    data = case.data
+    columns = np.column_stack([np.minimum(data["x"], 40), data["z"]])  # no risk is left beyond
+    theirs = sm.PHReg(data["y"], columns, 1 * data["event"], ties="efron").fit()
+    draws = fastme.fit(case.formula, data, **case.options, seed=1).draws["x"]
+    assert draws.std() == pytest.approx(theirs.bse[0], rel=0.1)
 
 
 def test_robust_takes_yes_or_no():
