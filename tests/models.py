@@ -20,6 +20,7 @@ FAMILIES = {
 }
 REPLICATES = Replicates("x1", "x2", "x3")
 RATES = Misclassified(sensitivity=0.85, specificity=0.8)
+MATRIX = np.array([[0.85, 0.15, 0], [0.1, 0.8, 0.1], [0.05, 0.15, 0.8]])
 
 # The formula's right side, the errors, and any other arguments. In the data, x, u and dose are true
 # values, so each design says which column stands in for them.
@@ -86,9 +87,15 @@ DESIGNS = {
     "offset": ("x + z", {"x": REPLICATES}, {}),
     "mixture": ("x + u + z", {"x": REPLICATES, "u": Known(sd="x_err")}, {"u": "u1"}),
     "visits": ("x + u + z", {"x": Replicates(("x1", "x3"), "x2"), "u": Replicates("u1", "u2")}, {}),
+    "given_levels": ("k + z", {"k": Misclassified(rates=MATRIX)}, {"k": "k_said"}),
+    "learnt_levels": (
+        "g + x + z",
+        {"g": Misclassified(proxy="g_said"), "x": Known(sd=0.6)},
+        {"g": "g_truth", "x": "x1"},
+    ),
 }
 OPTIONS = {"offset": {"offset": "shift"}, "mixture": {"exposure_components": 2}}
-SLOPES = {"x": 0.8, "u": -0.5, "dose": 0.7, "b": 1.0, "z": 0.4}
+SLOPES = {"x": 0.8, "u": -0.5, "dose": 0.7, "b": 1.0, "z": 0.4, "k": 0.5}
 INTERCEPT = -0.7
 
 
@@ -108,7 +115,7 @@ def covariates(n, rng):
     )
     first, second = rng.normal(size=(2, n))
     assigned = rng.uniform(-1.5, 1.5, n) + 0.3 * x
-    return pd.DataFrame(
+    data = pd.DataFrame(
         {
             "z": z, "g": rng.choice(list("abc"), n), "shift": 1 + 0.3 * shift,
             "x": x, "u": u, "b": b,
@@ -129,6 +136,20 @@ def covariates(n, rng):
             "b_truth": gaps(b, 0.6),
         }
     )  # fmt: skip
+    own = rng.spawn(1)[0]  # which leaves the caller's stream where it was
+    k = data["g"].map("abc".index).to_numpy(int)
+    said = recorded(k, MATRIX, own)
+    return data.assign(
+        k=k,
+        k_said=np.where(own.random(n) < 0.05, np.nan, said),
+        g_said=np.array(list("abc"))[said],
+        g_truth=data["g"].where(own.random(n) < 0.5),
+    )
+
+
+def recorded(truth, rates, rng):
+    """A record of each true level, drawn from its row of the rates."""
+    return (rng.random((len(truth), 1)) > np.cumsum(rates, axis=1)[truth, :-1]).sum(axis=1)
 
 
 def outcome(family, eta, rng):

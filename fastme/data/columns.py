@@ -48,8 +48,7 @@ class Columns:
     row_wise: RowWise | None = None
 
     def is_noisy(self, j: int) -> bool:
-        has_versions = len(self.base[j]) > 1 and not np.array_equal(*self.base[j])
-        return has_versions or any(column == j for column, _ in self.slopes)
+        return not is_same_in_all(self.base[j]) or any(column == j for column, _ in self.slopes)
 
     def at(self, latents: list[np.ndarray]) -> np.ndarray:
         """The columns at the given inner values of the latents."""
@@ -73,6 +72,11 @@ class _Evaluator:
         return np.stack([self.method(self.spec, f, self.rows)[0] for f in frames], axis=1)
 
 
+def is_same_in_all(versions: np.ndarray) -> bool:
+    """Whether (version, row) values are the same at every true level."""
+    return all(np.array_equal(versions[0], other) for other in versions[1:])
+
+
 def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
     """Evaluate the right side of the formula on the rows to be fitted."""
     latents, discrete, rows = measurement.latents, measurement.discrete, len(table)
@@ -81,7 +85,7 @@ def expand(formula: Formula, table: Table, measurement: Measurement) -> Columns:
     _refuse_noisy_factors(formula, latents)
 
     measured = {x.name: _without_gaps(x) for x in latents}
-    recorded = _at_level(formula, discrete, discrete.record == 1) if discrete else {}
+    recorded = _at_level(formula, discrete, np.nan_to_num(discrete.record)) if discrete else {}
     first, spec = evaluate(formula.right, exact | measured | recorded, rows)
     names = _column_names(spec)
     terms = {j: term for term, indices in spec.term_indices.items() for j in indices}
@@ -167,9 +171,9 @@ def _without_gaps(latent: Latent) -> np.ndarray:
     return filled
 
 
-def _at_level(formula: Formula, discrete: Discrete, is_positive: np.ndarray) -> dict[str, Column]:
-    codes = is_positive.astype(int)
-    if discrete.name in formula.declared_factors or isinstance(discrete.levels[0], str):
+def _at_level(formula: Formula, discrete: Discrete, places: np.ndarray) -> dict[str, Column]:
+    codes, is_factor = places.astype(int), discrete.is_factor or isinstance(discrete.levels[0], str)
+    if is_factor or discrete.name in formula.declared_factors:
         return {discrete.name: pd.Categorical.from_codes(codes, discrete.levels)}
     return {discrete.name: np.array(discrete.levels, dtype=float)[codes]}
 
@@ -179,7 +183,8 @@ def _versions(
 ) -> list[dict[str, Column]]:
     if discrete is None:
         return [exact]
-    return [exact | _at_level(formula, discrete, np.full(rows, level)) for level in (0, 1)]
+    levels = range(len(discrete.levels))
+    return [exact | _at_level(formula, discrete, np.full(rows, level)) for level in levels]
 
 
 def _find_slopes(

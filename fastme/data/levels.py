@@ -1,4 +1,4 @@
-"""The two levels of a yes/no variable, and which of them means yes."""
+"""The levels of a discrete variable, and which of two means yes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,15 +29,15 @@ _PAIRS = ({"0", "1"}, {"f", "t"})  # plain only together: F is also female, and 
 _CODE = re.compile(r"^[(\[]?\d+[)\].:= ]+(?=[^\W\d])")  # as in Stata's "1. Yes"
 
 
-def two_levels(columns: Iterable[Column]) -> list[Any]:
-    """The levels of what should be a two-valued variable, with the event, or "yes", last.
+def find_levels(columns: Iterable[Column], most: int = MOST_LISTED) -> list[Any]:
+    """A variable's levels, up to `most` from each column. Of two, the event, or "yes", is last.
 
     A plain label decides; then the order of an ordered categorical; then the higher number.
     """
     found: dict[Any, None] = {}
     has_order = False
     for column in columns:
-        found.update(dict.fromkeys(_some_levels(column)))
+        found.update(dict.fromkeys(own_levels(column, most)))
         has_order |= is_ordered(column)
     levels = list(found)
     if (yes := plain_yes(levels, has_order)) is not None:
@@ -64,7 +64,7 @@ def plain_yes(levels: Sequence[Any], has_order: bool = False) -> Any:
 def read_flag(table: Table, name: str, role: str) -> tuple[np.ndarray, Any]:
     """1 where a column says yes and 0 where it says no, and its yes. Nothing else is guessed."""
     column = table.column(name)
-    levels, remedy = two_levels([column]), f"Code it as 1 for {role} and 0 otherwise."
+    levels, remedy = find_levels([column]), f"Code it as 1 for {role} and 0 otherwise."
     if are_numbers(levels):
         flags, yes = table.numbers(name), 1
     elif (yes := plain_yes(levels)) is not None:
@@ -92,11 +92,12 @@ def is_ordered(column: Column) -> bool:
     return isinstance(column, pd.Categorical) and column.ordered
 
 
-def _some_levels(column: Column) -> list[Any]:
+def own_levels(column: Column, most: int) -> list[Any]:
+    """Up to `most` of them, in the column's own order."""
     if isinstance(column, pd.Categorical):
-        return column.categories[:MOST_LISTED].tolist()
+        return column.categories[:most].tolist()
     found = pd.unique(column)
-    values = np.sort(found[~np.isnan(found)][:MOST_LISTED]).tolist()
+    values = np.sort(found[~np.isnan(found)][:most]).tolist()
     return [int(value) if value.is_integer() else value for value in values]
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fastme.data.levels import as_indicator, two_levels
+from fastme.data.levels import as_indicator, find_levels
 from fastme.data.table import Table, distinct
 from fastme.exceptions import InputError
 
@@ -91,6 +91,20 @@ class Discrete:
     truth: np.ndarray  # a place in `levels`, or NaN for a gap
     record: np.ndarray
     by_outcome: bool = False  # whether the record's chances depend on a yes/no outcome
+    is_factor: bool = False  # even if its levels are numbers
+    rates: np.ndarray | None = None  # (truth, record): the chances, if they were given as a matrix
+
+    @property
+    def labels(self) -> dict[int, str]:
+        """How names refer to each level after the first: of two, by the variable alone."""
+        if len(self.levels) == 2:
+            return {1: self.name}
+        return {k: f"{self.name}[{level}]" for k, level in enumerate(self.levels) if k}
+
+    def best(self, trust_records: bool = False) -> np.ndarray:
+        """Each row's truth, or else its record; or the other way round."""
+        first, second = (self.truth, self.record)[:: -1 if trust_records else 1]
+        return np.where(np.isnan(first), second, first)
 
 
 @dataclass(frozen=True)
@@ -143,9 +157,10 @@ class Measurement:
         """Of (version, row) values, each row's version by its truth, or else by its record."""
         if self.discrete is None:
             return values[..., 0, :]
-        first, second = (self.discrete.truth, self.discrete.record)[:: -1 if trust_records else 1]
-        best = np.where(np.isnan(first), second, first)
-        return np.where(best == 1, values[..., 1, :], values[..., 0, :])
+        best, found = self.discrete.best(trust_records), values[..., 0, :]
+        for level in range(1, len(self.discrete.levels)):
+            found = np.where(best == level, values[..., level, :], found)
+        return found
 
     def at_true_values(self, table: Table) -> "Measurement":
         """The same variables on new rows, each with its true value as its one reading."""
@@ -159,14 +174,14 @@ class Measurement:
 
 
 def read_levels(table: Table, name: str, levels: list[Any]) -> np.ndarray:
-    """Each row's place in two `levels`, or NaN for a gap."""
+    """Each row's place in `levels`, or NaN for a gap."""
     column = table.column(name)
-    for level in set(two_levels([column])).difference(levels):
+    for level in set(find_levels([column], len(levels) + 1)).difference(levels):
         raise InputError(
             f"{name!r} has the level {level!r} at {table.where(column == level)}, which the fit "
             f"has not seen. Use one of {levels}."
         )
-    return as_indicator(column, levels[1])
+    return np.sum([k * as_indicator(column, level) for k, level in enumerate(levels) if k], axis=0)
 
 
 def shrink_imprecise(values: np.ndarray, error_variance: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastme.data.levels import as_indicator, two_levels
+from fastme.data.levels import as_indicator, find_levels
 from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.families import base
@@ -51,7 +51,7 @@ class Logistic(Family):
     def read(self, observed: Observed) -> Outcome:
         if self.trials:
             return self._read_counts(observed, self.trials)
-        levels = two_levels([observed.values])
+        levels = find_levels([observed.values])
         if len(levels) == 1:
             raise one_level(observed.name, repr(levels[0]))
         if len(levels) > 2:

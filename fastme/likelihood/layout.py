@@ -26,7 +26,7 @@ class Term:
     mean: int  # offset of the latents' (q, p) coefficients on z
     covariance: int  # offset of their (q, q) covariance
     log_weight: int  # slot
-    sign: float = 0.0  # if not 0, the weight has a factor expit(sign * prevalence'z)
+    level: int = -1  # of a discrete covariate, if any: the weight has a factor for its prevalence
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,12 @@ class Layout:
     extras: int  # e
     coefficients: int  # offset of eta's p coefficients on z
     slopes: int  # offset of (q + e, p): each slope is itself linear in z
-    prevalence: int  # offset of p coefficients
+    prevalence: int  # offset of (levels - 1, p): each later level's log odds against the first
     own_count: int  # of the family's parameters
     family_constants: np.ndarray
     segments: Sequence[Segment] = ()
     constant: float = 0.0
+    levels: int = 1  # of a discrete covariate
 
 
 class Description(NamedTuple):

@@ -122,7 +122,7 @@ class Sorter:
         if self.outcome and self.outcome.is_quicker_sorted:
             rows = rows[np.argsort(self.outcome.values[rows], kind="stable")]
         segment, columns = self._plan(rows)
-        is_simple = len(segment.terms) == 1 and not segment.terms[0].sign
+        is_simple = len(segment.terms) == 1 and segment.terms[0].level < 0
         if not (is_simple and segment.shared_slopes):
             return [_filled(segment, columns, rows)]
         is_normal = self.outcome is not None and self._kernel(rows[0]) == self.outcome.normal_kernel
@@ -169,13 +169,12 @@ class Sorter:
 
         terms = []
         columns: list[list[Indexable]] = []
-        for version, component, log_weight, sign in self._terms(first):
+        for version, component, log_weight, level in self._terms(first):
             z = [column[version] for column in self.z]
             covariance = slots.covariances[component][self.strata[version, first]][cell]
             anchor = np.array([column[first] for column in z])
-            terms.append(
-                Term(np.empty((0, 0)), anchor, slots.means[component], covariance, log_weight, sign)
-            )
+            mean = slots.means[component]
+            terms.append(Term(np.empty((0, 0)), anchor, mean, covariance, log_weight, level))
             columns.append([*z, *shared])
         link = outcome.by_mean if outcome else None
         shifts = slots.shifts[self._group(first) if len(slots.shifts) > 1 else 0]
@@ -207,16 +206,17 @@ class Sorter:
         outcome = self.outcome if self.measurement.depends_on_outcome else None
         return int(outcome.values[row]) if outcome else 0
 
-    def _terms(self, row: int) -> list[tuple[int, int, int, float]]:
-        """The version, component, log weight and sign of each of a row's terms."""
+    def _terms(self, row: int) -> list[tuple[int, int, int, int]]:
+        """The version, component, log weight and level of each of a row's terms."""
         discrete = self.measurement.discrete
         versions, record, group = [0], -1, 0
         if discrete:
-            versions = [0, 1] if np.isnan(discrete.truth[row]) else [int(discrete.truth[row])]
+            truth = discrete.truth[row]
+            versions = list(range(len(discrete.levels))) if np.isnan(truth) else [int(truth)]
             record = -1 if np.isnan(discrete.record[row]) else int(discrete.record[row])
             group = self._group(row) if discrete.by_outcome else 0
         return [
-            (v, c, self.slots.log_weights[c, v, record, group], 2.0 * v - 1 if discrete else 0.0)
+            (v, c, self.slots.log_weights[c, v, record, group], v if discrete else -1)
             for v in versions
             for c in range(len(self.slots.means))
         ]
@@ -225,9 +225,9 @@ class Sorter:
 def _filled(segment: Segment, columns: list[list[Indexable]], rows: np.ndarray) -> Segment:
     terms, data = [], {}
     for term, own in zip(segment.terms, columns, strict=True):
-        if term.sign not in data:  # a mixture's components share their data
-            data[term.sign] = padded(own, rows)
-        terms.append(replace(term, data=data[term.sign]))
+        if term.level not in data:  # a mixture's components share their data
+            data[term.level] = padded(own, rows)
+        terms.append(replace(term, data=data[term.level]))
     return replace(segment, terms=terms)
 
 

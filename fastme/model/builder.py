@@ -130,7 +130,7 @@ def _assemble(
         start=np.array(parameters.start),
         names=[name for name, _ in shown],
         report=parameters.tape.compile([value for _, value in shown]),
-        priors={p.label: parameters.words(p) for p in declared} | dirichlet,
+        priors={p.label: parameters.words(p) for p in declared} | dirichlet | parameters.joint,
         coefficients=[p.name for p in regression.coefficients.values()],
         family_parameters=[*(p.name for p in regression.own), *dict(of_outcome)],
         spread_slopes=spreads.slopes,

@@ -123,7 +123,8 @@ def _precision(dataset: Dataset) -> dict[str, np.ndarray]:
         total += error / (1 + error)
     found = {IMPRECISION: total}
     if variable := measurement.discrete:
-        found[f"{variable.name} recorded"] = 1.0 * (variable.record == 1)
+        for level, label in variable.labels.items():
+            found[f"{label} recorded"] = 1.0 * (variable.record == level)
     return found
 
 

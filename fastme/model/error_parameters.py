@@ -39,7 +39,7 @@ class ErrorParameters:
     covariance: list[list[Value]]  # of the readings' errors, beyond what is known
     shifts: list[list[Value]]  # [outcome, if it counts][reading]
     repeated: dict[int, Parameter]  # the error sd of each latent that learns it from repeats
-    prevalence: list[Value]  # of a discrete covariate
+    prevalence: list[list[Value]]  # of a discrete covariate: [level after the first][column of z]
     record: ErrorLaw
 
 
@@ -89,7 +89,7 @@ def add_errors(
     latent, shifts = [k for k, _ in readings], _add_shifts(parameters, latents, laws)
     continuous = partial(ErrorParameters, latent, covariance, shifts, sds)
     if (variable := dataset.measurement.discrete) is None:
-        return continuous([0.0] * ground.basis.size, ErrorLaw())
+        return continuous([], ErrorLaw())
     prevalence, scope = add_prevalence(parameters, ground, variable), Scope(parameters, ground.seen)
     design = design_of(dataset.errors, variable.name)
     return continuous(prevalence, design.add_parameters(variable.name, scope))

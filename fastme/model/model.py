@@ -85,7 +85,7 @@ class Model:
     def opened(self, point: np.ndarray) -> tuple["Model", np.ndarray]:
         """The model with its slots for coordinates, to ask what if; and those slots at `point`."""
         layout = self.layout
-        size = layout.prevalence + layout.columns  # the last of the program's outputs
+        size = layout.prevalence + (layout.levels - 1) * layout.columns  # the outputs' end
         program = Program(size, np.zeros(size), np.empty((0, 5), np.intc))
         slots = slots_at(layout.program, point[:, None], 0, size)
         return replace(self, layout=replace(layout, program=program)), slots

@@ -7,6 +7,7 @@ not: among the rows that were chosen for a high outcome, it is high.
 import numpy as np
 import pandas as pd
 
+from fastme.data.columns import is_same_in_all
 from fastme.model.rough import Groundwork
 from fastme.numerics.least_squares import regress
 from fastme.numerics.rows import some_rows
@@ -33,7 +34,9 @@ def is_chosen_by_outcome(ground: Groundwork) -> bool:
     if not choices:
         return False
     complete = [_ranks(values) for values, gap in zip(measured, gaps, strict=True) if not gap.any()]
-    exact = [z[0, rows] for z in ground.z if np.array_equal(z[0, rows], z[-1, rows])]
+    exact = [z[0, rows] for z in ground.z if is_same_in_all(z[:, rows])]
+    if variable and not gaps[-1].any():  # ranks can't stand for more than two unordered records
+        exact += [1.0 * (measured[-1] == level) for level in range(2, len(variable.levels))]
     y, given = _ranks(dataset.y.values[rows]), np.column_stack([*exact, *complete])
     fitted = given @ regress(given, y)
     given = np.column_stack([given, *(v**k for v in (*complete, fitted) for k in (2, 3))])

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
+from fastme.data.columns import is_same_in_all
 from fastme.data.measurement import Discrete, Latent
 from fastme.model.coefficients import AT_MEANS, WIDTH
 from fastme.model.rough import Groundwork
@@ -18,6 +19,7 @@ from fastme.parameters.transforms import HALF_NORMAL, Covariance, Parameter, Par
 # On the log odds of a misclassified covariate. A wider prior favours a prevalence near 0 or 1,
 # where uncertain rates explain the records alone and the covariate's slope can be anything.
 PREVALENCE_WIDTH = 1.25
+RARE = 0.001  # the least share on which that prior is centred
 
 # A mixture's components are kept from no width and no weight, where they would be unidentified.
 COMPONENT_MEAN = Prior("norm", scale=1.5)
@@ -69,15 +71,25 @@ def add_exposure(
     return Exposure(intercepts, slopes, covariances, [*weights])
 
 
-def add_prevalence(parameters: Parameters, ground: Groundwork, variable: Discrete) -> list[Value]:
-    """The coefficients on z of the log odds of a discrete covariate's second level."""
-    best = np.where(np.isnan(variable.truth), variable.record, variable.truth)
-    share = np.clip(np.nanmean(best), 0.001, 0.999)
-    level = math.log(share / (1 - share))
-    name, default = f"{variable.name} ~ Intercept", Prior("norm", level, PREVALENCE_WIDTH)
-    intercept = parameters.real(name, default, level, default_words=AT_MEANS)
-    on_z = {j: 0.0 for j, versions in enumerate(ground.z[1:]) if np.array_equal(*versions)}
-    return [intercept.value, *_add_slopes(parameters, ground, [intercept], PREVALENCE_WIDTH, on_z)]
+def add_prevalence(
+    parameters: Parameters, ground: Groundwork, variable: Discrete
+) -> list[list[Value]]:
+    """For each level after the first, the coefficients on z of its log odds against the first."""
+    best = variable.best()
+    best = best[~np.isnan(best)]
+    shares = {
+        label: np.clip(np.mean(best == k), RARE, 1 - RARE) for k, label in variable.labels.items()
+    }
+    first = max(1 - sum(shares.values()), RARE)
+    on_z = {j: 0.0 for j, versions in enumerate(ground.z[1:]) if is_same_in_all(versions)}
+    found = []
+    for label, share in shares.items():
+        centre = math.log(share / first)
+        default = Prior("norm", centre, PREVALENCE_WIDTH)
+        intercept = parameters.real(f"{label} ~ Intercept", default, centre, default_words=AT_MEANS)
+        slopes = _add_slopes(parameters, ground, [intercept], PREVALENCE_WIDTH, on_z)
+        found.append([intercept.value, *slopes])
+    return found
 
 
 def true_variance(exposure: Exposure, k: int, strata: Strata, z_factor: np.ndarray) -> Value:

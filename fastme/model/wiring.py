@@ -78,11 +78,13 @@ def lay_out(
         has_errors=any(errors.covariance[k][k] for k in range(m)),
         readings=m,
     )
-    last = [parameters.log_prior()], bases, slopes, errors.prevalence  # see `Model.opened`
-    log_prior, first_base, first_slope, prevalence = map(place, last)
+    log_prior, first_base, first_slope = map(place, ([parameters.log_prior()], bases, slopes))
+    # `Model.opened` takes these for the last outputs.
+    prevalence, levels = place_rows(errors.prevalence), len(errors.prevalence) + 1
     program, sizes = parameters.tape.compile(outputs), (p, q, len(slopes) // p - q)
     offsets = first_base, first_slope, prevalence
-    return Layout(program, log_prior, *sizes, *offsets, len(own[0]), outcome.knots), slots
+    layout = Layout(program, log_prior, *sizes, *offsets, len(own[0]), outcome.knots, levels=levels)
+    return layout, slots
 
 
 def blur_of(regression: Regression) -> Value:

@@ -70,8 +70,9 @@ def _assumptions(model: Model) -> Iterator[str]:
         yield "Which values are missing depends only on what was recorded."
     if classical:
         yield _exposure(model)
-    if measurement.discrete:
-        yield f"The true {measurement.discrete.name} is logistic in the exact covariates."
+    if variable := measurement.discrete:
+        law = "logistic" if len(variable.levels) == 2 else "multinomial logistic"
+        yield f"The true {variable.name} is {law} in the exact covariates."
 
 
 def _exposure(model: Model) -> str:

@@ -89,6 +89,7 @@ class Parameters:
         self.defaults_on_sampled = False
         self.allowances: list[str] = []  # for the printout: what the parameters allow for
         self.derived: list[tuple[str, Value]] = []  # to report beside them, in the data's units
+        self.joint: dict[str, str] = {}  # in words, the priors that some of those share
         self._given = dict(priors or {})
         self._reserved = set(reserved)
         self._covariances: list[Covariance] = []
@@ -181,12 +182,15 @@ class Parameters:
         value = self.between(*self.support(name, default), start)
         return self.add(name, "proportion", value, default)
 
-    def log_weights(self, count: int, concentration: float) -> list[Value]:
-        """The logs of a mixture's weights, with a symmetric Dirichlet prior."""
-        logits: list[Value] = [0.0, *(self.coordinate(0.0) for _ in range(count - 1))]
+    def log_weights(
+        self, count: int, concentration: float, lead: float = 0.0, start: Sequence[float] = ()
+    ) -> list[Value]:
+        """The logs of shares, with a Dirichlet prior. The first has `lead` more concentration."""
+        odds = [share / start[0] for share in start[1:]] or [1.0] * (count - 1)
+        logits: list[Value] = [0.0, *(self.coordinate(math.log(ratio)) for ratio in odds)]
         log_total = log(total(map(exp, logits)))
         logs = [logit - log_total for logit in logits]
-        self.log_jacobian += concentration * total(logs)
+        self.log_jacobian += concentration * total(logs) + lead * logs[0]
         return logs
 
     def covariance(

@@ -29,15 +29,17 @@ def average(
     adjustment: np.ndarray,
     eta: np.ndarray,
     level: float,
+    fewest: int = 0,
 ) -> Groups:
     """Fit an intercept to each group of rows with similar x, with `adjustment` as its offset.
 
     Only survival needs `eta`, the rows' whole linear predictor, to estimate the baseline hazard.
+    With no more than `fewest` values of x, each has its own group.
     """
     family, is_bounded = dataset.family, dataset.family.support is SUCCESSES
     events, exposure = family.events(dataset.y.take(rows), eta)
     informative = min(events.sum(), (exposure - events).sum() if is_bounded else np.inf, len(x))
-    codes = _codes(x, int(np.clip(np.sqrt(informative) / 2, 3, MOST_GROUPS)))
+    codes = _codes(x, int(np.clip(np.sqrt(informative) / 2, max(fewest, 3), MOST_GROUPS)))
     solve = partial(_shares, family.link.inverse) if is_bounded else _log_linear
     tails = np.array([1 - level, 1 + level]) / 2
     found = []

@@ -1,8 +1,9 @@
 """The outcome against one covariate, with the other terms held at their means. No drawing here.
 
 Every column is affine in a noisy covariate, so at the others' means the linear predictor is a
-straight line in it. Each row keeps an `adjustment`: how far its own other terms move it from that
-line. Taking that away from the data gives partial residuals, which can be set beside the curves.
+straight line in it, or has a step for each level. Each row keeps an `adjustment`: how far its own
+other terms move it from that line. Taking that away from the data gives partial residuals, which
+can be set beside the curves.
 """
 
 from dataclasses import dataclass
@@ -22,14 +23,27 @@ MOST_DRAWS = 4000
 
 @dataclass(frozen=True)
 class Line:
-    """The linear predictor is height + slope * x, for one estimate or for each draw."""
+    """The linear predictor is height + slopes'features(x), for one estimate or for each draw."""
 
     height: np.ndarray
-    slope: np.ndarray
+    slopes: np.ndarray  # (feature, draw)
 
     def at(self, x: np.ndarray) -> np.ndarray:
         """(x, draw)."""
-        return self.height + self.slope * np.reshape(x, (-1, 1))
+        return self.height + _features(x, len(self.slopes)).T @ self.slopes
+
+    def mean(self) -> "Line":
+        return Line(self.height.mean(keepdims=True), self.slopes.mean(axis=1, keepdims=True))
+
+    def against(self, x: np.ndarray) -> "Line":
+        """Less its value at one x."""
+        return Line(self.height - self.at(x)[0], self.slopes)
+
+
+def _features(x: np.ndarray, count: int) -> np.ndarray:
+    """(feature, x): x itself, or an indicator of each level after the first."""
+    x = np.reshape(x, (1, -1))
+    return x if count == 1 else 1.0 * (x == np.arange(1, count + 1)[:, None])
 
 
 @dataclass(frozen=True)
@@ -39,10 +53,10 @@ class Covariate:
     name: str
     x: np.ndarray  # as measured, with NaN for a gap
     true_x: np.ndarray  # on the truth's scale, which a proxy needn't share; with no gaps
-    slopes: dict[int, np.ndarray]  # the change in each column that it moves, per unit of x
+    slopes: list[dict[int, np.ndarray]]  # for each feature, the change in each column that it moves
     error_sd: np.ndarray | float = 0.0
     proxy: str | None = None
-    levels: tuple[str, ...] = ()  # the names of x = 0 and x = 1, if it is misclassified
+    levels: tuple[str, ...] = ()  # the names of x = 0, 1 and so on, if it is misclassified
 
 
 @dataclass(frozen=True)
@@ -89,9 +103,11 @@ def relation_of(view: View, variable: str | None) -> Relation:
     reference = 0.0 if dataset.family.support is COUNTS else offset.mean()  # a rate per unit
 
     def line(columns: np.ndarray, x: np.ndarray, coefficients: np.ndarray) -> Line:
-        at_zero, slopes = columns.mean(axis=1), np.zeros(len(columns))
-        for j, slope in covariate.slopes.items():
-            at_zero[j], slopes[j] = at_zero[j] - np.mean(slope * x), slope.mean()
+        count = len(covariate.slopes)
+        at_zero, slopes = columns.mean(axis=1), np.zeros((count, len(columns)))
+        for k, feature in enumerate(_features(x, count)):
+            for j, slope in covariate.slopes[k].items():
+                at_zero[j], slopes[k, j] = at_zero[j] - np.mean(slope * feature), slope.mean()
         return Line(at_zero @ coefficients + reference, slopes @ coefficients)
 
     draws = _coefficient_draws(view)
@@ -148,15 +164,16 @@ def _covariate(view: View, name: str, filled: list[np.ndarray]) -> Covariate:
             for (j, i), slope in columns.slopes.items()
             if i == k
         }
-        return Covariate(name, latent.naive, filled[k], slopes, _error_sd(view, k), latent.proxy)
+        return Covariate(name, latent.naive, filled[k], [slopes], _error_sd(view, k), latent.proxy)
     if (discrete := dataset.measurement.discrete) and discrete.name == name:
-        both = columns.at([x.inner(v) for v, x in zip(filled, latents, strict=True)])
-        best = dataset.measurement.as_recorded(np.repeat([[0.0], [1.0]], dataset.rows, axis=1))
-        slopes = dict(enumerate(both[:, 1] - both[:, 0]))
+        each = columns.at([x.inner(v) for v, x in zip(filled, latents, strict=True)])
+        steps = [dict(enumerate(each[:, k] - each[:, 0])) for k in range(1, len(discrete.levels))]
         levels = tuple(map(str, discrete.levels))
-        return Covariate(name, discrete.record, best, slopes, levels=levels)
+        return Covariate(
+            name, discrete.record, np.nan_to_num(discrete.best()), steps, levels=levels
+        )
     j = columns.names.index(name)
-    return Covariate(name, columns.base[j, 0], columns.base[j, 0], {j: np.ones(())})
+    return Covariate(name, columns.base[j, 0], columns.base[j, 0], [{j: np.ones(())}])
 
 
 def _columns_at(

@@ -11,7 +11,7 @@ from fastme.guards import guarded
 from fastme.model.dataset import Dataset
 from fastme.plots.canvas import CORRECTED, DATA, NAIVE, axes_or_new, label_logs_plainly, plain
 from fastme.plots.groups import average
-from fastme.plots.relation import Covariate, Line, Relation, relation_of
+from fastme.plots.relation import Covariate, Relation, relation_of
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
 from fastme.results.summary import check_level
@@ -61,17 +61,16 @@ def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any 
     support, mean = dataset.family.support, dataset.family.link.inverse
     if support is TIMES:  # no level is identified: compare with the average row
         centre = np.array([0.0 if covariate.levels else x.mean()])
-        corrected = Line(-corrected.slope * place(centre), corrected.slope)
-        naive = naive and Line(-naive.slope * centre, naive.slope)
+        corrected = corrected.against(place(centre))
+        naive = naive and naive.against(centre)
 
     if support is REAL:
         ends = _draw_rows(ax, dataset, relation, place(x))
     else:
-        line = naive or corrected
-        eta = line.height.mean() + line.slope.mean() * x + relation.adjustment
+        eta = (naive or corrected).mean().at(x)[:, 0] + relation.adjustment
         ends = _draw_groups(ax, dataset, relation, eta, level, place)
-    is_two_valued = bool(np.isin(x, ends).all())
-    grid = np.linspace(ends[0], ends[1], 2 if is_two_valued else 60)
+    steps = _steps(covariate, x, ends)
+    grid = np.linspace(ends[0], ends[1], 60) if steps is None else steps
     curves = mean(corrected.at(grid))
     lower, middle, upper = np.quantile(curves, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1)
     label = f"{'Corrected' if dataset.errors else 'Fitted'}, with {100 * level:g}% band"
@@ -80,12 +79,19 @@ def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any 
     if naive:
         curve = mean(naive.at(measured(grid)))[:, 0]
         ax.plot(grid, curve, "--", color=NAIVE, linewidth=2, zorder=4, label="Naive")
-    if is_two_valued:
+    if steps is not None:
         ax.set_xticks(grid, [plain(name, 25) for name in covariate.levels] or None)
-        ax.margins(x=0.25)
+        ax.margins(x=0.25 / (len(steps) - 1))
     _label(ax, dataset, relation)
     ax.legend(loc="best", fontsize="small")
     return ax
+
+
+def _steps(covariate: Covariate, x: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+    """The values of a covariate that has levels or two values, and nothing between them."""
+    if covariate.levels:
+        return np.arange(len(covariate.levels), dtype=float)
+    return ends if np.isin(x, ends).all() else None
 
 
 def _share_axis(ax: "Axes", covariate: Covariate, x: np.ndarray) -> tuple[Transform, Transform]:
@@ -119,8 +125,8 @@ def _draw_rows(ax: "Axes", dataset: Dataset, relation: Relation, x: np.ndarray) 
     rng = np.random.default_rng(0)
     shown = rng.choice(len(y), min(len(y), MOST_POINTS), replace=False)
     ends = np.array([x[shown].min(), x[shown].max()])
-    if np.isin(x, ends).all():
-        x = x + rng.uniform(-0.06, 0.06, len(x)) * np.ptp(ends)
+    if (steps := _steps(covariate, x, ends)) is not None:
+        x = x + rng.uniform(-0.06, 0.06, len(x)) * (steps[1] - steps[0])
     is_crowded = len(shown) > MOST_BARS
     barred = shown[:SAMPLE_BARS] if is_crowded else shown
     label = "Data" + f" ({len(shown):,} of {len(y):,} rows)" * (len(shown) < len(y))
@@ -162,7 +168,9 @@ def _draw_groups(
     """Returns the range of x that the curves should span."""
     covariate = relation.covariate
     x = place(covariate.x[relation.rows])
-    groups = average(dataset, relation.rows, x, relation.adjustment, eta, level)
+    groups = average(
+        dataset, relation.rows, x, relation.adjustment, eta, level, len(covariate.levels)
+    )
     estimate, lower, upper = dataset.family.link.inverse(groups.etas)
     is_log = dataset.family.support is not SUCCESSES
     is_empty = np.isneginf(groups.etas[0]) & is_log  # 0 has no place on a log axis

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastme.data.measurement import Latent
 from fastme.errors.base import design_of
+from fastme.errors.misclassified import Misclassified
 from fastme.errors.reliability import Reliability
 from fastme.errors.replicates import Replicates
 from fastme.errors.validation import Validation
@@ -68,17 +69,28 @@ def reading_shift(dataset: Dataset, values: Values, latent: int, column: int) ->
 
 def record_chance(dataset: Dataset, values: Values, truth: int) -> np.ndarray:
     """Of what each row shows of a misclassified covariate, were this its true level."""
-    binary = dataset.measurement.discrete
-    assert binary
-    kind = "sensitivity" if truth else "specificity"
-    right = getattr(design_of(dataset.errors, binary.name), kind)
-    if not isinstance(right, Real) and binary.by_outcome:
-        cases, controls = (values[f"{kind}({binary.name} | {g})"] for g in ("cases", "controls"))
-        right = np.where(dataset.y.values == 1, cases, controls)
-    elif not isinstance(right, Real):
-        right = values[f"{kind}({binary.name})"]
-    chance = np.select([binary.record == truth, binary.record == 1 - truth], [right, 1 - right], 1)
-    return chance * (binary.truth != 1 - truth)
+    variable = dataset.measurement.discrete
+    assert variable
+    name, levels, how = variable.name, variable.levels, design_of(dataset.errors, variable.name)
+    assert isinstance(how, Misclassified)
+
+    def learnt(start: str) -> Any:
+        if not variable.by_outcome:
+            return values[f"{start})"]
+        cases, controls = (values[f"{start} | {group})"] for group in ("cases", "controls"))
+        return np.where(dataset.y.values == 1, cases, controls)
+
+    if variable.rates is not None:
+        rates = list(variable.rates[truth])
+    elif len(levels) > 2:
+        rates = [learnt(f"rate({name}: {levels[truth]} -> {record}") for record in levels]
+    else:
+        kind = "sensitivity" if truth else "specificity"
+        right = getattr(how, kind)
+        right = right if isinstance(right, Real) else learnt(f"{kind}({name}")
+        rates = [right if record == truth else 1 - right for record in (0, 1)]
+    chance = np.select([variable.record == record for record in range(len(levels))], rates, 1)
+    return chance * (np.isnan(variable.truth) | (variable.truth == truth))
 
 
 def entry(

@@ -61,7 +61,7 @@ class Likelihood:
 
     @guarded
     def rows(self, values: Values) -> np.ndarray:
-        """Each row's log likelihood: a sum over mixture components and true binary levels."""
+        """Each row's log likelihood: a sum over mixture components and true levels."""
         dataset, values = self.dataset, by_row(self._model, values)
         terms = []
         for component, version in product(self._components, range(len(self._stratum))):
@@ -88,9 +88,10 @@ class Likelihood:
 
     def _log_level(self, values: Values, truth: int) -> np.ndarray | float:
         """Of a misclassified covariate's true level, and its record."""
-        if (binary := self.dataset.measurement.discrete) is None:
+        if (variable := self.dataset.measurement.discrete) is None:
             return 0.0
-        prior = special.expit((2 * truth - 1) * self._predictor(values, binary.name, "", truth))
+        later = [self._predictor(values, label, "", truth) for label in variable.labels.values()]
+        prior = special.softmax([np.zeros(self.dataset.rows), *later], axis=0)[truth]
         with np.errstate(divide="ignore"):
             return np.log(prior * record_chance(self.dataset, values, truth))
 

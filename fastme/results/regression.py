@@ -175,8 +175,8 @@ class RegressionFit(Fit):
         """Each fitted row's true covariates, given its measurements and its outcome.
 
         A noisy covariate x has the columns x_mean and x_sd. A misclassified one has
-        x_probability, the chance of its positive level. As they have seen the outcome, don't
-        regress it on them.
+        x_probability, the chance of its positive level; with three or more levels, it has
+        x_probability[level] for each. As they have seen the outcome, don't regress it on them.
 
         Examples
         --------

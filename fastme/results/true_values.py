@@ -20,7 +20,7 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
             "noisy ones in errors=."
         )
     means, variances = np.empty((2, len(latents), dataset.rows))
-    positive = np.empty(dataset.rows)
+    chances = np.zeros((len(discrete.levels) if discrete else 0, dataset.rows))
     sorter = posterior.model.sorter(dataset)
     for rows in posterior.split(sorter.groups()):
         segment = sorter.row_by_row(rows)
@@ -31,7 +31,9 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
             squares = found.variances[k] + (found.means[k] - mean[:, None]) ** 2
             variances[k, rows] = np.einsum("trd,trd->r", weights, squares)
         shares = weights.sum(axis=2)
-        positive[rows] = shares[[term.sign > 0 for term in segment.terms]].sum(0) / shares.sum(0)
+        for level, of_level in enumerate(chances):
+            is_at_level = [term.level == level for term in segment.terms]
+            of_level[rows] = shares[is_at_level].sum(0) / shares.sum(0)
 
     columns = {}
     for x, mean, variance in zip(latents, means, variances, strict=True):
@@ -39,6 +41,9 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
             continue
         columns[f"{x.name}_mean"] = x.origin + x.scale * mean
         columns[f"{x.name}_sd"] = x.scale * np.sqrt(np.where(variance > ROUNDING, variance, 0))
-    if discrete:
-        columns[f"{discrete.name}_probability"] = positive
+    if discrete and len(chances) == 2:
+        columns[f"{discrete.name}_probability"] = chances[1]
+    elif discrete:
+        for level, of_level in zip(discrete.levels, chances, strict=True):
+            columns[f"{discrete.name}_probability[{level}]"] = of_level
     return pd.DataFrame(columns, dataset.labels)

@@ -91,7 +91,9 @@ def test_the_order_of_rows_does_not_matter(arguments):
     values = shuffled.values_at(point)
     named = dict(zip(shuffled.names, values[:, 0], strict=True))
     expected = reference.Likelihood(**arguments)(named)
-    assert log_likelihood(shuffled, point)[0] == pytest.approx(expected, rel=1e-8)
+    # Weights come from a first fit, whose search stops near the mode and not at it.
+    tolerance = 1e-8 if shuffled.dataset.y.weights is None else 1e-4
+    assert log_likelihood(shuffled, point)[0] == pytest.approx(expected, rel=tolerance)
 
 
 @quick(40)

@@ -60,7 +60,7 @@ def law(fit, family, values, eta, trials=1):
 def test_a_true_value_needs_no_measurements_and_may_be_far_outside_them(design, family):
     arguments = arguments_of(design, family)
     fit = short_fit(**arguments)
-    new = covariates(12, np.random.default_rng(5))[["x", "u", "dose", "b", "z", "g", "shift"]]
+    new = covariates(12, np.random.default_rng(5))[["x", "u", "dose", "b", "k", "z", "g", "shift"]]
     new = new.assign(g=list("abc") * 4, x=np.linspace(-5, 7, 12))
     columns = model_matrix(DESIGNS[design][0], new)
     offset = new["shift"] if "offset" in arguments else 0

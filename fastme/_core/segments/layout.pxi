@@ -6,7 +6,7 @@ cdef struct Term:
     Py_ssize_t mean
     Py_ssize_t covariance
     Py_ssize_t log_weight
-    double sign
+    Py_ssize_t level
 
 
 cdef struct Model
@@ -69,6 +69,7 @@ cdef struct Model:
     Py_ssize_t coefficients
     Py_ssize_t slopes
     Py_ssize_t prevalence
+    Py_ssize_t levels
     const vec* value  # the tape's slots
     vec* adjoint
     bint rows_in_lanes
@@ -110,7 +111,7 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
     for t, term in enumerate(segment.terms):
         s.terms[t] = Term(
             doubles(term.data.reshape(-1)), doubles(term.anchor),
-            term.mean, term.covariance, term.log_weight, term.sign,
+            term.mean, term.covariance, term.log_weight, term.level,
         )
 
 
@@ -121,10 +122,10 @@ cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
     cdef Block* block
     model.columns, model.latents, model.extras = layout.columns, layout.latents, layout.extras
     model.coefficients, model.slopes = layout.coefficients, layout.slopes
-    model.prevalence = layout.prevalence
+    model.prevalence, model.levels = layout.prevalence, layout.levels
     model.value, model.adjoint = tape.slots, tape.adjoints
     model.predictors = arena.vectors(predictor_count(model) * BLOCK)
-    model.seeds = arena.vectors(predictor_count(model) * BLOCK)
+    model.seeds = arena.vectors(max(predictor_count(model), 2 * (model.levels - 1)) * BLOCK)
     model.row_work = arena.vectors(row_work_size(readings, model.latents))
     model.folded = arena.vectors(model.columns + readings)
     model.score = arena.vectors(model.columns + readings)

@@ -63,7 +63,7 @@ cdef void visit_rows(Place at, Workspace* space, bint backward) noexcept nogil:
         visit_sized(at, carve_row(at.model.row_work, m, q), space, backward)
     if backward:
         add_seeds(&at)
-    if at.term.sign:
+    if at.term.level >= 0:
         visit_prevalence(at, space, backward)
 
 
@@ -95,23 +95,64 @@ cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward)
 
 
 cdef void visit_prevalence(Place at, Workspace* space, bint backward) noexcept nogil:
-    """A term's weight may have a factor expit(sign * linear predictor)."""
+    """A term's weight has a factor: the multinomial-logit chance of its level.
+
+    Going backward it is linear in `space.weight`. Either way it overwrites the model's seeds.
+    """
     cdef const Model* model = at.model
-    cdef vec* eta = model.seeds
-    cdef double sign = at.term.sign
-    cdef vec p, q
-    cdef Py_ssize_t i
-    predict(model.value + model.prevalence, model.columns, at.rows, at.size, eta)
-    if backward:
-        for i in range(at.size):
-            expit_pair(sign * eta[i], &p, &q)
-            model.seeds[i] = sign * space.weight[i] * q
-        gather(model.seeds, model.columns, at.rows, at.size, model.adjoint + model.prevalence)
+    cdef Py_ssize_t k, p = model.columns, later = model.levels - 1
+    cdef Py_ssize_t own = at.term.level - 1, first = model.prevalence
+    for k in range(later):
+        predict(model.value + first + k * p, p, at.rows, at.size, model.seeds + k * BLOCK)
+    if later == 1:  # compiled once more, without the loops over levels
+        visit_levels(model.seeds, 1, own, at.size, space, backward)
+    else:
+        visit_levels(model.seeds, later, own, at.size, space, backward)
+    for k in range(later if backward else 0):
+        gather(model.seeds + k * BLOCK, p, at.rows, at.size, model.adjoint + first + k * p)
+
+
+cdef inline void visit_levels(
+    vec* eta, Py_ssize_t later, Py_ssize_t own, Py_ssize_t size, Workspace* space, bint backward
+) noexcept nogil:
+    """`eta` has a block of log odds for each later level. `own` is the term's; -1 is the first.
+
+    The odds are summed relative to the largest so far, which takes one exp for each later level.
+    """
+    cdef vec* shrink = eta + later * BLOCK
+    cdef vec top, total, ratio, scale, others
+    cdef bits is_lower
+    cdef Py_ssize_t i, k, n
+    if not backward:
+        for i in range(size):
+            top, total = splat(0.0), splat(1.0)
+            for k in range(later):
+                n = k * BLOCK + i
+                ratio = quick_exp(-magnitude(eta[n] - top))
+                total = choose(below(eta[n], top), total + ratio, total * ratio + 1.0)
+                top = larger(top, eta[n])
+            space.measurement.part[i] += eta[own * BLOCK + i] - top if own >= 0 else -top
+            space.measurement.factor[i] *= total * total  # the factors' power is -1/2
         return
-    for i in range(at.size):
-        p = 1.0 + quick_exp(-magnitude(eta[i]))
-        space.measurement.part[i] += at_most(sign * eta[i], 0.0)
-        space.measurement.factor[i] *= p * p  # the factors' power is -1/2
+    for i in range(size):
+        top, total = splat(0.0), splat(1.0)
+        for k in range(later):
+            n = k * BLOCK + i
+            ratio, is_lower = vexp(-magnitude(eta[n] - top)), below(eta[n], top)
+            top = larger(top, eta[n])
+            eta[n] = choose(is_lower, ratio, splat(1.0))
+            shrink[n] = choose(is_lower, splat(1.0), ratio)
+            total = total * shrink[n] + eta[n]
+        scale, others = inverse(total), splat(0.0)
+        for k in range(later - 1, -1, -1):
+            n = k * BLOCK + i
+            ratio = eta[n] * scale  # the level's chance
+            scale *= shrink[n]
+            eta[n] = -space.weight[i] * ratio
+            if k != own:
+                others += ratio
+        if own >= 0:  # `scale` is now the first level's chance
+            eta[own * BLOCK + i] = space.weight[i] * (others + scale)
 
 
 cdef vec sum_over_terms(
