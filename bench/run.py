@@ -15,21 +15,28 @@ import contextlib
 import importlib
 import importlib.util
 import json
+import os
+import platform
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 from peers import problem
 from peers.cells import PEERS, Cell, cells
-from timing import best_of, duration, figure, machine, pin_to_one_core, table, timed
-from workloads import MAIN, WORKLOADS
+from timing import best_of, duration, figure, machine, pin_to_one_core, table, timed, with_tables
+from workloads import CURVES, MAIN, WORKLOADS
 
 import fastme
 
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "speed.md"
+MEASURED = WORKLOADS | {workload.name: workload for workload in CURVES}
 FORMS = ("latent", "collapsed")
 MOST_DRAWS = 500_000  # a chain, in a rate run: the ESS of more takes too long to compute
 MOST_PEER_DRAWS = 20_000
@@ -72,7 +79,7 @@ def describe(draws: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
 
 
 def measure_fastme(name: str, target: float, seed: int) -> Result:
-    workload = WORKLOADS[name]
+    workload = MEASURED[name]
     arguments = workload.arguments() | {"robust": False}  # the model that the peers fit
     fit = partial(fastme.fit, data=workload.data(), **arguments, seed=seed)
     result, wait = timed(fit)
@@ -93,7 +100,7 @@ def measure_fastme(name: str, target: float, seed: int) -> Result:
 
 def measure_peer(cell: Cell, target: float, seed: int) -> Result:
     peer = importlib.import_module(f"peers.with_{cell.peer}")
-    task = problem.load(cell.workload, WORKLOADS[cell.workload].data(), cell.form)
+    task = problem.load(cell.workload, MEASURED[cell.workload].data(), cell.form)
     sample, compiling = timed(lambda: peer.compile_model(task, cell, seed))
     run, sampling = timed(lambda: sample(cell.draws))
     longer = min(int(target / 2 / run.seconds), MOST_PEER_DRAWS // cell.draws)
@@ -124,12 +131,44 @@ def measure_here(args: argparse.Namespace) -> None:
     print(json.dumps(asdict(result)))
 
 
+def installed_peers() -> dict[str, str]:
+    """Each peer that this Python has, with its packages' versions."""
+    return {
+        peer: ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+        for peer, packages in PEERS.items()
+        if all(map(importlib.util.find_spec, packages))
+    }
+
+
+def run_apart(python: str | None, *arguments: str) -> subprocess.CompletedProcess[str]:
+    """Run this script under another Python, or this one."""
+    # The workloads import fastme, for which a peer needs only the source.
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} if python else None
+    command = [python or sys.executable, __file__, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+def find_peers(args: argparse.Namespace) -> tuple[list[str], str]:
+    """The peers to run, and a line on the machine and the versions."""
+    if args.no_peers:
+        return [], machine()
+    if not args.peer_python:
+        peers = installed_peers()
+        return list(peers), ", ".join([machine(), *peers.values()])
+    child = run_apart(args.peer_python, "--installed")
+    version, peers = json.loads(child.stdout) if child.returncode == 0 else ("", {})
+    if not peers:
+        sys.exit(f"{child.stderr}{args.peer_python} needs the packages of bench/requirements.txt.")
+    return list(peers), ", ".join([f"{machine()}; peers on Python {version}", *peers.values()])
+
+
 def measure_apart(name: str, sampler: str, form: str, args: argparse.Namespace) -> Result | None:
     """Measure a cell in a process of its own. None, with the reason on stderr, if it fails."""
-    command = [sys.executable, __file__, "--cell", name, sampler, form]
-    command += ["--seconds", str(args.seconds), "--seed", str(args.seed)]
+    python = None if sampler == "fastme" else args.peer_python
+    options = ["--cell", name, sampler, form]
+    options += ["--seconds", str(args.seconds), "--seed", str(args.seed)]
     print(f"{name} {sampler} {form}".strip(), end=": ", file=sys.stderr, flush=True)
-    child, seconds = timed(lambda: subprocess.run(command, capture_output=True, text=True))
+    child, seconds = timed(lambda: run_apart(python, *options))
     if child.returncode:
         print(f"failed with status {child.returncode}\n{child.stderr[-2000:]}", file=sys.stderr)
         return None
@@ -188,7 +227,7 @@ def rate_table(comparisons: list[Comparison], kind: str) -> str:
             best = comparison.best(form, kind)
             label = f"{figure(best.rate(kind))} ({best.sampler})" if best else None
             rows[-1] += [label, comparison.ratio(form, kind)]
-    main = [c for c in comparisons if WORKLOADS[c.ours.workload] in MAIN]
+    main = [c for c in comparisons if MEASURED[c.ours.workload] in MAIN]
     if any(c.peers for c in main):
         rows.append(["geometric mean, logistic and linear", None])
         for form in FORMS:
@@ -210,6 +249,27 @@ def wait_table(comparisons: list[Comparison]) -> str:
             row[4] = over + figure(best.wait / ours.wait)
         rows.append(row)
     return table(["workload", "fastme", "its later calls", "quickest peer", "ratio"], rows)
+
+
+def curve_table(comparisons: list[Comparison]) -> str:
+    """Rates and waits side by side, since the curved workloads have no collapsed peer."""
+    rows = []
+    for comparison in comparisons:
+        ours, best = comparison.ours, comparison.best("latent")
+        quickest = min(comparison.peers, key=lambda peer: peer.wait)
+        rates = [ours.rate(), f"{figure(best.rate())} ({best.sampler})", comparison.ratio("latent")]
+        waits = [duration(ours.wait), f"{duration(quickest.wait)} ({quickest.sampler})"]
+        rows.append([ours.workload, *rates, *waits, quickest.wait / ours.wait])
+    header = ["fastme's ESS/s", "best peer", "ratio", "fastme's wait", "quickest peer", "ratio"]
+    return table(["workload", *header], rows)
+
+
+def write_page(comparisons: list[Comparison], hardware: str) -> None:
+    curves = [c for c in comparisons if MEASURED[c.ours.workload] in CURVES and c.peers]
+    if len(curves) < len(CURVES):
+        sys.exit("Nothing was written: the table needs every curved workload, and a peer.")
+    text = f"{curve_table(curves)}\n\n{hardware}"
+    PAGE.write_text(with_tables(PAGE.read_text("utf-8"), {"curves": text}), "utf-8")
 
 
 def report(comparisons: list[Comparison]) -> None:
@@ -269,19 +329,26 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("filter", nargs="*", help="run only the workloads whose names contain one of these")
     add("--no-peers", action="store_true", help="measure fastme alone")
+    add("--peer-python", metavar="PYTHON", help="run the peers under this Python")
     add("--all", action="store_true", help="also run the costly cells of the slower peer")
     add("--seconds", type=float, default=2.0, help="about how long a rate run lasts (default 2)")
     add("--seed", type=int, default=1)
     add("--json", type=Path, metavar="FILE", help="write every cell's figures here")
     add("--chart", type=Path, metavar="FILE", help="draw the rates here, as a PNG")
+    add("--write", action="store_true", help="rewrite the table of curves in docs/speed.md")
     add("--cell", nargs=3, help=argparse.SUPPRESS)
+    add("--installed", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.names = [name for name in WORKLOADS if any(part in name for part in args.filter or [""])]
+    args.names = [name for name in MEASURED if any(part in name for part in args.filter or [""])]
     if not args.names:
-        parser.error(f"the filter matches none of {', '.join(WORKLOADS)}")
+        parser.error(f"the filter matches none of {', '.join(MEASURED)}")
     for path in (args.json, args.chart):
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
+    if args.peer_python and not shutil.which(args.peer_python):
+        parser.error(f"there is no program {args.peer_python}")
+    if args.write:  # so that a missing marker shows before the run
+        with_tables(PAGE.read_text("utf-8"), {"curves": ""})
     return args
 
 
@@ -291,12 +358,10 @@ def main() -> int:
     if args.cell:
         measure_here(args)
         return 0
-    peers = [
-        peer
-        for peer, packages in PEERS.items()
-        if not args.no_peers and all(map(importlib.util.find_spec, packages))
-    ]
-    hardware = machine(*(package for peer in peers for package in PEERS[peer]))
+    if args.installed:
+        print(json.dumps([platform.python_version(), installed_peers()]))
+        return 0
+    peers, hardware = find_peers(args)
     print(hardware, flush=True)
     comparisons, problems = [], []
     for name in args.names:
@@ -319,6 +384,10 @@ def main() -> int:
         print(f"Problem: {line}")
     if args.chart and comparisons:
         draw_chart(comparisons, args.chart)
+    if args.write and problems:
+        print("Nothing was written.")
+    elif args.write:
+        write_page(comparisons, hardware)
     return int(bool(problems))
 
 

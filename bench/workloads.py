@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 import fastme
@@ -18,6 +20,12 @@ Columns = dict[str, np.ndarray]
 
 # The error covariance of (x1, x2) in logistic_correlated, which the analyst knows.
 ERROR_COV = np.array([[0.30, 0.12], [0.12, 0.30]])
+
+# The knots that ns(x, df=4) takes on logistic_spline's standard data, fixed so that all share them.
+KNOTS = [-1.59, -0.6, -0.01, 0.58, 1.58]
+SPLINE = f"ns(x, knots={KNOTS})"
+HEIGHTS = {f"{SPLINE}[{k}]": height for k, height in enumerate([-0.6, -0.7, -0.5, 0.3], 1)}
+CURVE_PRIOR_SD = 2.5  # of every coefficient in the curved workloads, for fastme and the peers
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,31 @@ def _wide(n: int, rng: np.random.Generator) -> Columns:
     return columns | {f"z{j + 1}": z[:, j] for j in range(20)}
 
 
+def _spline(n: int, rng: np.random.Generator) -> Columns:
+    """A U-shaped risk in a covariate that was read twice, each time with reliability 0.7."""
+    z = rng.standard_normal(n)
+    x = 0.4 * z + 0.9 * rng.standard_normal(n)
+    w1, w2 = x + 0.65 * rng.standard_normal((2, n))
+    curve = CubicSpline(KNOTS, [0, *HEIGHTS.values()], bc_type="natural")
+    inside = x.clip(KNOTS[0], KNOTS[-1])
+    eta = -0.5 + curve(inside) + curve(inside, 1) * (x - inside) + 0.4 * z
+    return _logistic(eta, rng) | {"w1": w1, "w2": w2, "z": z}
+
+
+def _lopsided(n: int, rng: np.random.Generator) -> Columns:
+    """A parabola, with bars on both axes whose sides differ by up to twofold. Both sds are 1."""
+    x = rng.standard_normal(n)
+    y = 1 + 0.8 * x + 0.4 * x**2 + 0.25 * rng.standard_normal(n)
+    columns = {}
+    for name, true in (("x", x), ("y", y)):
+        bar, tilt = rng.uniform(0.1, 0.4, n), 2 ** rng.uniform(-0.5, 0.5, n)
+        minus, plus = bar / tilt, bar * tilt
+        is_above = rng.random(n) < plus / (minus + plus)
+        excess = np.where(is_above, plus, -minus) * np.abs(rng.standard_normal(n))
+        columns |= {name: true - excess, f"{name}_lo": minus, f"{name}_hi": plus}
+    return columns
+
+
 def _logistic(eta: np.ndarray, rng: np.random.Generator) -> Columns:
     return {"y": rng.binomial(1, expit(eta))}
 
@@ -123,6 +156,10 @@ def _cohort(
         {"Intercept": intercept, "x": 0.8, "z1": 0.4, "z2": 0.5, "z3": -0.3, **others},
         lambda: {"family": family(), "errors": {"x": fastme.Replicates("w1", "w2")}},
     )
+
+
+def _curve_priors(*terms: str) -> dict[str, Any]:
+    return dict.fromkeys(["Intercept", *terms], stats.norm(0, CURVE_PRIOR_SD))
 
 
 _WIDE_SLOPES = dict.fromkeys("abc", 0.5) | {f"z{j + 1}": 0.1 for j in range(20)}
@@ -179,5 +216,31 @@ NEGATIVE_BINOMIAL = _cohort(  # no peer has it
     lambda: "negative_binomial",
     0.0,
     dispersion=0.5,
+)
+# Not in WORKLOADS, which is also timed on versions that can't fit a curve.
+CURVES = (
+    Workload(
+        "logistic_spline",
+        2000,
+        _spline,
+        f"y ~ {SPLINE} + z",
+        {"Intercept": -0.5, **HEIGHTS, "z": 0.4},
+        lambda: {
+            "family": "logistic",
+            "errors": {"x": fastme.Replicates("w1", "w2")},
+            "priors": _curve_priors(*HEIGHTS, "z"),
+        },
+    ),
+    Workload(
+        "quadratic_lopsided",
+        500,
+        _lopsided,
+        "y ~ x + I(x**2)",
+        {"Intercept": 1.0, "x": 0.8, "I(x ** 2)": 0.4, "sigma": 0.25},
+        lambda: {
+            "errors": {name: fastme.Known(minus=f"{name}_lo", plus=f"{name}_hi") for name in "xy"},
+            "priors": _curve_priors("x", "I(x ** 2)"),
+        },
+    ),
 )
 WORKLOADS = {workload.name: workload for workload in (*MAIN, *OTHER_FAMILIES)}

@@ -66,6 +66,8 @@ _ONLY_FORM = {
     "logistic_plain": "collapsed",
     "poisson_replicates": "latent",
     "weibull_replicates": "latent",
+    "logistic_spline": "latent",
+    "quadratic_lopsided": "latent",
 }
 
 

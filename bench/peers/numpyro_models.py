@@ -5,14 +5,20 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
+from jax.scipy.special import erfc
 from jax.typing import ArrayLike
 from numpyro import factor, sample
+from workloads import CURVE_PRIOR_SD, KNOTS
 
 from peers.problem import NODES, WEIGHTS, Data
 
 
 def _coefficients(name: str, *shape: int) -> Array:
     return sample(name, dist.Normal(0, 10).expand(shape))
+
+
+def _curve_coefficients(count: int) -> Array:
+    return sample("beta", dist.Normal(0, CURVE_PRIOR_SD).expand((count,)))
 
 
 def _scale(name: str, *shape: int) -> Array:
@@ -76,13 +82,41 @@ def error_bars_collapsed(d: Data) -> None:
     factor("wy", -0.5 * jnp.sum(jnp.log(var_w * var_y) + squares))
 
 
-def _replicates_latent(d: Data) -> Array:
-    """Add the model of one replicated covariate; return the linear predictor."""
-    beta = _coefficients("beta", d["P"] + 1)
+def lopsided_latent(d: Data) -> None:
+    """The true y is integrated out, a side of its bar at a time, which is faster here."""
+    beta, sigma = _curve_coefficients(3), _scale("sigma")
+    x = _coefficients("gamma") + _scale("sd_x") * sample("u", dist.Normal().expand((d["N"],)))
+    width = jnp.where(x > d["w"], d["x_hi"], d["x_lo"])
+    factor("w", -0.5 * jnp.sum(((x - d["w"]) / width) ** 2))
+    excess = beta[0] + beta[1] * x + beta[2] * x**2 - d["y"]
+
+    def side(gap: Array, bar: np.ndarray) -> Array:
+        share = bar / jnp.sqrt(2 * (sigma**2 + bar**2))
+        return share * jnp.exp(-((gap * share / bar) ** 2)) * erfc(-gap * share / sigma)
+
+    factor("y", jnp.log(side(excess, d["y_hi"]) + side(-excess, d["y_lo"])).sum())
+
+
+def _replicated_x(d: Data) -> Array:
+    """Add the model of one replicated covariate; return its true values."""
     x = _true_x(_coefficients("gamma", d["P"]) @ d["Z"].T, d["N"])
     ss = d["within_ss"] + jnp.sum(d["m"] * (d["w"] - x) ** 2)
     _normal("w", d["N"] + d["within_df"], ss, _scale("tau") ** 2)
-    return beta[:-1] @ d["Z"].T + beta[-1] * x
+    return x
+
+
+def _replicates_latent(d: Data) -> Array:
+    """Add that model; return the linear predictor."""
+    beta = _coefficients("beta", d["P"] + 1)
+    return beta[:-1] @ d["Z"].T + beta[-1] * _replicated_x(d)
+
+
+def spline_latent(d: Data) -> None:
+    p = d["P"]
+    beta, x = _curve_coefficients(p + len(KNOTS) - 1), _replicated_x(d)
+    c = d["to_powers"] @ beta[p:]
+    cubes = sum(c[j] * jnp.maximum(x - knot, 0) ** 3 for j, knot in enumerate(KNOTS, 1))
+    _bernoulli(d["y"], beta[:p] @ d["Z"].T + c[0] * (x - KNOTS[0]) + cubes)
 
 
 def logistic_latent(d: Data) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from workloads import ERROR_COV
+from scipy.interpolate import CubicSpline
+from workloads import ERROR_COV, HEIGHTS, KNOTS
 
 # Gauss-Hermite rule for an expectation under N(0, 1).
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
@@ -39,7 +40,7 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
     """`Z` always holds a column of ones, then the exact covariates."""
     if "w2" in frame:  # rows measured once come first
         frame = frame.iloc[np.argsort(frame["w2"].notna().to_numpy(), kind="stable")]
-    exact = ["x1", "x2"] if workload == "logistic_plain" else list(frame.filter(regex=r"^z\d"))
+    exact = ["x1", "x2"] if workload == "logistic_plain" else list(frame.filter(regex=r"^z\d*$"))
     z = np.column_stack([np.ones(len(frame)), frame[exact]])
     data = {"N": len(z), "P": z.shape[1], "Z": z, "y": frame["y"].to_numpy()}
     names = ["Intercept", *exact]
@@ -49,6 +50,10 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
     if workload == "linear_error_bars":
         data |= {"w": frame["x"].to_numpy()} | {k: frame[k].to_numpy() for k in ("x_err", "y_err")}
         return Problem(f"error_bars_{form}", data, [*names, "x", "sigma"])
+    if workload == "quadratic_lopsided":
+        data |= {k: frame[k].to_numpy() for k in ("x_lo", "x_hi", "y_lo", "y_hi")}
+        data |= {"w": frame["x"].to_numpy()}
+        return Problem(f"lopsided_{form}", data, [*names, "x", "I(x ** 2)", "sigma"])
 
     if workload == "logistic_correlated":
         model, names = "multi", [*names, "x1", "x2"]
@@ -61,7 +66,11 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
         data |= {"within_ss": ((visits - data["W"]) ** 2).sum((0, 1)), "within_df": len(z)}
     else:
         model = workload.split("_")[0]  # the family, with one replicated covariate
-        names += {"linear": ["x", "sigma"], "weibull": ["x", "shape"]}.get(model, ["x"])
+        if workload == "logistic_spline":
+            model, names = "spline", [*names, *HEIGHTS]
+            data |= {"to_powers": _to_powers()}
+        else:
+            names += {"linear": ["x", "sigma"], "weibull": ["x", "shape"]}.get(model, ["x"])
         visits = frame[["w1", "w2"]]
         data |= {"w": visits.mean(axis=1).to_numpy(), "m": visits.count(axis=1).to_numpy()}
         data |= {"within_ss": visits.var(axis=1).sum(), "within_df": int(visits["w2"].count())}
@@ -72,6 +81,15 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
     if form == "collapsed":
         data |= _summaries(data, logistic=model != "linear")
     return Problem(f"{model}_{form}", data, names)
+
+
+def _to_powers() -> np.ndarray:
+    """From a spline's heights to its coefficients on x - KNOTS[0] and each max(x - knot, 0)^3.
+
+    The curve is then one pass over the rows, with no basis matrix to build at each step.
+    """
+    columns = CubicSpline(KNOTS, np.eye(len(KNOTS))[:, 1:], bc_type="natural")
+    return np.vstack([columns(KNOTS[0], 1), np.diff(columns.c[0], axis=0, prepend=0, append=0)])
 
 
 def _summaries(data: Data, logistic: bool) -> Data:

@@ -4,12 +4,17 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
+from workloads import CURVE_PRIOR_SD, KNOTS
 
 from peers.problem import NODES, WEIGHTS, Data
 
 
 def _coefficients(name: str, *shape: int) -> Tensor:
     return pm.Normal(name, 0, 10, shape=shape)
+
+
+def _curve_coefficients(count: int) -> Tensor:
+    return pm.Normal("beta", 0, CURVE_PRIOR_SD, shape=count)
 
 
 def _scale(name: str, *shape: int) -> Tensor:
@@ -60,13 +65,40 @@ def error_bars_collapsed(d: Data) -> None:
     pm.Potential("wy", -0.5 * pt.sum(pt.log(var_w * var_y) + squares))
 
 
-def _replicates_latent(d: Data) -> Tensor:
-    """Add the model of one replicated covariate; return the linear predictor."""
-    beta = _coefficients("beta", d["P"] + 1)
+def _split_normal(name: str, excess: Tensor, minus: np.ndarray, plus: np.ndarray) -> None:
+    """Add the density of readings that the true values exceed by `excess`."""
+    pm.Potential(name, -0.5 * pt.sum((excess * pt.where(excess > 0, 1 / plus, 1 / minus)) ** 2))
+
+
+def lopsided_latent(d: Data) -> None:
+    """The true y is sampled too, which is faster here than its integral."""
+    beta, sigma = _curve_coefficients(3), _scale("sigma")
+    x = _coefficients("gamma") + _scale("sd_x") * pm.Normal("u", shape=d["N"])
+    _split_normal("w", x - d["w"], d["x_lo"], d["x_hi"])
+    y = beta[0] + beta[1] * x + beta[2] * x**2 + sigma * pm.Normal("v", shape=d["N"])
+    _split_normal("y", y - d["y"], d["y_lo"], d["y_hi"])
+
+
+def _replicated_x(d: Data) -> Tensor:
+    """Add the model of one replicated covariate; return its true values."""
     x = _true_x(d["Z"] @ _coefficients("gamma", d["P"]), d["N"])
     ss = d["within_ss"] + pt.sum(d["m"] * (d["w"] - x) ** 2)
     _normal("w", d["N"] + d["within_df"], ss, _scale("tau") ** 2)
-    return d["Z"] @ beta[:-1] + beta[-1] * x
+    return x
+
+
+def _replicates_latent(d: Data) -> Tensor:
+    """Add that model; return the linear predictor."""
+    beta = _coefficients("beta", d["P"] + 1)
+    return d["Z"] @ beta[:-1] + beta[-1] * _replicated_x(d)
+
+
+def spline_latent(d: Data) -> None:
+    p = d["P"]
+    beta, x = _curve_coefficients(p + len(KNOTS) - 1), _replicated_x(d)
+    c = d["to_powers"] @ beta[p:]
+    cubes = sum(c[j] * pt.maximum(x - knot, 0) ** 3 for j, knot in enumerate(KNOTS, 1))
+    pm.Bernoulli("y", logit_p=d["Z"] @ beta[:p] + c[0] * (x - KNOTS[0]) + cubes, observed=d["y"])
 
 
 def logistic_latent(d: Data) -> None:
