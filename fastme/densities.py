@@ -31,6 +31,7 @@ def log_density(
     priors: Mapping[str, Any] | None = None,
     offset: str | None = None,
     exposure_components: int = 1,
+    exposure_shape: str = "auto",
     robust: bool = True,
 ) -> "LogDensity":
     """A model's log posterior, with the true covariates integrated out. Arguments are as in `fit`.
@@ -47,7 +48,7 @@ def log_density(
     2
     """
     components = whole_number("exposure_components", exposure_components, 1)
-    dataset = read_dataset(formula, data, family, errors, offset, robust)
+    dataset = read_dataset(formula, data, family, errors, offset, robust, exposure_shape)
     model = build_model(dataset, priors, components)
     for message in model.warnings:
         warn(message)

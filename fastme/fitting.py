@@ -8,23 +8,25 @@ import numpy as np
 
 from fastme.arguments import whole_number
 from fastme.errors.base import ErrorDesign
-from fastme.exceptions import warn
+from fastme.exceptions import ConvergenceWarning, warn
 from fastme.families import Family
 from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place
 from fastme.misfit.assessment import assess
-from fastme.model import words
+from fastme.model import node_rule, words
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.model import Model
 from fastme.results.regression import RegressionFit
 from fastme.results.view import View
 from fastme.sampling import convergence
+from fastme.sampling.chains import Sample
 from fastme.sampling.engine import sample
-from fastme.sampling.mode import find_mode
+from fastme.sampling.mode import Normal, find_mode
 from fastme.sampling.settings import Seed, Settings
 
 POINTS_KEPT = 16_000  # for prediction and leave-one-out, which gain nothing from more
+MOST_ATTEMPTS = 3  # at a rule for the nodes
 
 
 @guarded
@@ -37,6 +39,7 @@ def fit(
     priors: Mapping[str, Any] | None = None,
     offset: str | None = None,
     exposure_components: int = 1,
+    exposure_shape: str = "auto",
     robust: bool = True,
     draws: int = 2000,
     chains: int = 4,
@@ -66,6 +69,9 @@ def fit(
         A column to add to the linear predictor.
     exposure_components : int
         The number of normals in the mixture that describes the true covariates.
+    exposure_shape : "auto", "normal" or "skewed"
+        Of the true values of a noisy covariate. "auto" is skewed wherever a normal shape could bend
+        the answer, unless `robust` is False.
     robust : bool
         Allow for the ways in which ordinary data break the model's assumptions. With False, the
         draws are the exact posterior of the model as stated.
@@ -90,7 +96,7 @@ def fit(
     """
     began = perf_counter()
     settings = Settings(draws, chains, warmup, thin, cores, sampler, seed, progress)
-    dataset = read_dataset(formula, data, family, errors, offset, robust)
+    dataset = read_dataset(formula, data, family, errors, offset, robust, exposure_shape)
     return fit_dataset(dataset, priors, exposure_components, settings, began)
 
 
@@ -107,8 +113,7 @@ def fit_dataset(
         warn(message)
 
     settings.check_memory(len(model.names))
-    mode = find_mode(model.density(), model.search_start())
-    run = sample(model.density, mode, settings, len(model.names), may_lengthen=not model.components)
+    model, mode, run, coarse = _sample(model, settings)
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
     sampled = run.points[: len(model.start)]
     points = exact_points = sampled[..., ::every].copy()
@@ -120,7 +125,7 @@ def fit_dataset(
     named = dict(zip(model.names, run.points, strict=True))
     order_components(model.components, named)
 
-    problems = _problems(model, run.points, run.sampler, run.divergent)
+    problems = coarse + _problems(model, run.points, run.sampler, run.divergent)
     for message in misfit.warnings:
         warn(message)
     info = run.record() | {
@@ -134,6 +139,24 @@ def fit_dataset(
     }
     view = View(model, named, points, exact_points, every, dict(priors or {}))
     return RegressionFit(view, info)
+
+
+def _sample(model: Model, settings: Settings) -> tuple[Model, Normal, Sample, list[str]]:
+    """If the draws show that its nodes were too few, again with more. Any warning comes last."""
+    for attempt in range(1, MOST_ATTEMPTS + 1):
+        mode = find_mode(model.density(), model.search_start())
+        run = sample(model.density, mode, settings, len(model.names), not model.components)
+        if (summed := model.dataset.summed) is None:
+            break
+        points = node_rule.spaced(run.points[: len(model.start)], node_rule.CHECKING_DRAWS)
+        if (shift := node_rule.shift_by_nodes(model, points)) <= node_rule.ALLOWED_SHIFT:
+            break
+        if attempt == MOST_ATTEMPTS:
+            name = model.dataset.measurement.latents[summed.latent].name
+            warn(message := node_rule.WARNING.format(name=name, shift=shift), ConvergenceWarning)
+            return model, mode, run, [message]
+        model = node_rule.tuned(model, points, strictness=2**attempt)
+    return model, mode, run, []
 
 
 def order_components(components: list[list[str]], draws: dict[str, np.ndarray]) -> None:

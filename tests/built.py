@@ -16,8 +16,9 @@ def build(
     exposure_components=1,
     priors=None,
     robust=True,
+    exposure_shape="auto",
 ):
-    dataset = read_dataset(formula, data, family, errors, offset, robust)
+    dataset = read_dataset(formula, data, family, errors, offset, robust, exposure_shape)
     return build_model(dataset, priors, exposure_components)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import C
 
+from fastme.data import splines
 from fastme.data.aliases import alias, restore
 from fastme.data.containers import Column
 from fastme.data.formula import Formula, check_width
@@ -109,6 +110,9 @@ _CONTEXT = {
     "C": _checked_factor,
     "exp10": lambda x: 10.0**x,  # formulaic's own is x**10
     "sqrt": np.sqrt,
+    "ns": splines.ns,
+    "bs": splines.bs,
+    "groups": splines.groups,
 }
 
 

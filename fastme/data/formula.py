@@ -30,7 +30,8 @@ _FOREIGN = {
     **dict.fromkeys(("me", "mi"), "Write the variable alone, and describe its error in errors=."),
     "strata": "There is one baseline hazard: fit each stratum apart, or add the factor as C(...).",
     **dict.fromkeys(("cluster", "frailty"), f"Rows are taken as independent. {_FEW_GROUPS}"),
-    **dict.fromkeys(("s", "ns", "rcs", "pspline"), "For an exact covariate, write bs(z, df=4)."),
+    **dict.fromkeys(("s", "rcs", "pspline"), "For a smooth curve, write ns(x, df=4)."),
+    **dict.fromkeys(("cut", "qcut", "ntile"), "Write groups(x, 4), or I(x > 140)."),
     "ifelse": "Write np.where(condition, a, b).",
     "relevel": 'Write C(group, Treatment("level")).',
 }
@@ -77,6 +78,12 @@ class Formula:
         """The left side, if it is a column and not an expression."""
         return self.outcome if self.factors_in(self.left)[0].is_column else None
 
+    @cached_property
+    def measured_outcome(self) -> str | None:
+        """The column that may have the outcome's error bar: the only one on the left side."""
+        left = self.variables_in(self.left)
+        return left[0] if len(left) == 1 and left[0] not in self.covariates else None
+
     @property
     def variables(self) -> list[str]:
         return self.variables_in([*self.left, *self.right])
@@ -93,9 +100,9 @@ class Formula:
         return declared.difference(*(f.variables for f in factors if not f.is_declared))
 
     def check_can_be_noisy(self, name: str) -> None:
-        """Refuse to give an error to anything but a covariate or an untransformed outcome."""
+        """Refuse to give an error to anything but a covariate or the outcome's one column."""
         left = self.variables_in(self.left)
-        if name in left and not self.outcome_column:
+        if name in left and not self.measured_outcome:
             remedy = "Compute the outcome and its error bar as columns first, and name those."
             if len(left) > 1:
                 remedy = (
@@ -106,7 +113,7 @@ class Formula:
                 f"The outcome {self.outcome!r} is computed from {name!r}, so it would share that "
                 f"variable's error. {remedy}"
             )
-        choices = [*self.covariates, *filter(None, [self.outcome_column])]
+        choices = [*self.covariates, *filter(None, [self.measured_outcome])]
         if name not in choices:
             raise InputError(
                 f"The formula has no variable {name!r} that could have an error. "

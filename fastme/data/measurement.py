@@ -32,6 +32,10 @@ class Latent:
     is_proxy: bool = False  # not in the formula: another's proxy, whose level follows the outcome
     centre: float = 0.0
     scale: float = 1.0
+    is_log: bool = False  # all else here is of the variable's log
+    sides: np.ndarray | None = None  # of the readings: 1 if only below the value given, -1 if above
+    bars: np.ndarray | None = None  # (minus and plus, row), if they are lopsided
+    cv: np.ndarray | None = None  # the error's sd over the true value
 
     @classmethod
     def read(cls, table: Table, name: str, columns: Sequence[str], **fields: Any) -> "Latent":
@@ -51,6 +55,16 @@ class Latent:
         """What an analysis that ignores the error would use."""
         return self.mean_reading if self.stand_in is None else self.stand_in
 
+    @property
+    def is_normal_apart_from_limits(self) -> bool:
+        return self.bars is None and self.cv is None
+
+    @property
+    def oddity(self) -> str:
+        """Why its measurements aren't the truth plus a normal error, if they aren't."""
+        kinds = {"limits": self.sides, "lopsided bars": self.bars, "a cv": self.cv}
+        return " and ".join(kind for kind, values in kinds.items() if values is not None)
+
     @cached_property
     def counts(self) -> np.ndarray:
         """Of each row's readings."""
@@ -65,6 +79,18 @@ class Latent:
 
     def inner(self, values: np.ndarray) -> np.ndarray:
         return (values - self.origin) / self.scale
+
+    def unlogged(self, values: Any) -> Any:
+        """From the scale of the readings here to the variable that the formula sees."""
+        return np.exp(values) if self.is_log else values
+
+    def true_value(self, inner: np.ndarray) -> np.ndarray:
+        return self.unlogged(self.origin + self.scale * inner)
+
+    def at_true_values(self, table: Table) -> "Latent":
+        values = np.zeros(len(table)) if self.is_proxy else table.numbers(self.name)
+        values = logs_of(values[None], [self.name], table)[0] if self.is_log else values
+        return replace(self, readings=values[None], stand_in=values, sides=None, bars=None, cv=None)
 
     def scaled(self, error_variance: np.ndarray) -> "Latent":
         if not self.columns:
@@ -115,6 +141,7 @@ class Measurement:
     discrete: Discrete | None = None
     known: Covariances = field(default_factory=dict)
     noisy_outcome: str | None = None
+    outcome_bars: np.ndarray | None = None  # (minus and plus, row); `known` has their variance
 
     def __or__(self, other: "Measurement") -> "Measurement":
         if self.discrete and other.discrete:
@@ -124,6 +151,7 @@ class Measurement:
             self.discrete or other.discrete,
             self.known | other.known,
             self.noisy_outcome or other.noisy_outcome,
+            other.outcome_bars if self.outcome_bars is None else self.outcome_bars,
         )
 
     @property
@@ -164,13 +192,22 @@ class Measurement:
 
     def at_true_values(self, table: Table) -> "Measurement":
         """The same variables on new rows, each with its true value as its one reading."""
-        unused = np.zeros(len(table))
-        values = [unused if x.is_proxy else table.numbers(x.name) for x in self.latents]
-        pairs = zip(self.latents, values, strict=True)
         if discrete := self.discrete:
             truth = read_levels(table, discrete.name, discrete.levels)
             discrete = replace(discrete, truth=truth, record=truth)
-        return Measurement([replace(x, readings=v[None], stand_in=v) for x, v in pairs], discrete)
+        return Measurement([x.at_true_values(table) for x in self.latents], discrete)
+
+
+def logs_of(values: np.ndarray, columns: Sequence[str], table: Table) -> np.ndarray:
+    """Of (column, row) values."""
+    for column, row in zip(columns, values, strict=True):
+        if (wrong := row <= 0).any():
+            raise InputError(
+                f"Column {column!r} is {row[wrong][0]:g} at {table.where(wrong)}, and log=True needs "
+                "it to be above 0. If nothing was detected there, give the detection limit, and "
+                "flag it in less_than=."
+            )
+    return np.log(values)
 
 
 def read_levels(table: Table, name: str, levels: list[Any]) -> np.ndarray:

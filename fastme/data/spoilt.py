@@ -28,7 +28,7 @@ def limit_advice(cells: Iterable[object]) -> str:
     limit = next((cell for cell in cells if _LIMIT.fullmatch(str(cell))), None)
     return (limit is not None) * (
         f"A limit such as {limit!r} is neither a number nor a gap: using it as either biases the "
-        "slopes. For a Gaussian outcome, put the limit's value in the cell and 1 in a new column, "
-        "and name that with --less-than or --greater-than, or in Gaussian(less_than=...). Limits "
-        "on a covariate aren't supported."
+        "slopes. Put the limit's value in the cell and 1 in a new column, and name that in "
+        "less_than= or greater_than=: of Known or Replicates for a covariate, or of Gaussian for "
+        "the outcome."
     )

@@ -48,7 +48,8 @@ class Berkson(base.ErrorDesign):
     def check(self, name: str, seen: base.Observations) -> Iterable[str]:
         """Once for all such errors, and only where there are no others."""
         is_alone = seen.measurement.names == [x.name for x in seen.measurement.assigned]
-        is_due = is_alone and seen.outcome.is_normal and name == seen.measurement.names[0]
+        is_line = seen.outcome.is_normal and seen.columns.curve is None
+        is_due = is_alone and is_line and name == seen.measurement.names[0]
         return _check_scatter(seen) if is_due else ()
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:

@@ -85,7 +85,7 @@ def _check_entry(key: object, names: Names, design: object, formula: Formula) ->
         )
     if len(names) > 1 and not design.is_joint:
         raise InputError(f"Only Known takes several variables. Give each of {key} its own entry.")
-    if formula.outcome_column in names and not design.is_joint:
+    if formula.measured_outcome in names and not design.is_joint:
         raise InputError(
             f"The outcome {formula.outcome!r} can have only a Known error. An error of one unknown "
             "size needs no entry: average any replicates, and sigma takes in the rest."

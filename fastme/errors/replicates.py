@@ -1,16 +1,18 @@
 """Repeated readings, which show the size of their own error."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from fastme.arguments import yes_or_no
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
+from fastme.errors.readings import Flags, check_limits, limits_in_words, one_for_each, read_latent
 from fastme.errors.replicate_checks import Visits, check_readings
 from fastme.exceptions import InputError
 from fastme.parameters.priors import Prior
@@ -35,6 +37,11 @@ class Replicates(base.ErrorDesign):
         whose readings share part of their error.
     shift : bool
         Whether each later reading has its own mean shift.
+    log : bool
+        The errors are normal on the log scale. The formula still sees the variable itself.
+    less_than, greater_than : tuple of str
+        For each reading, a 0/1 column marking the rows on which it fell below (or above) the value
+        given; or None, if it has no such limits.
 
     Examples
     --------
@@ -44,13 +51,23 @@ class Replicates(base.ErrorDesign):
     visits: Visits
     readings: tuple[str, ...]
     shift: bool
+    log: bool
+    less_than: Flags
+    greater_than: Flags
 
     if_empty = (
         "Column {column!r} is missing on every row, so it is no replicate of {name!r}. Leave it "
         "out; if no row is measured twice, use Known or Reliability."
     )
 
-    def __init__(self, *readings: str | tuple[str, ...], shift: bool = True) -> None:
+    def __init__(
+        self,
+        *readings: str | tuple[str, ...],
+        shift: bool = True,
+        log: bool = False,
+        less_than: Sequence[str | None] | None = None,
+        greater_than: Sequence[str | None] | None = None,
+    ) -> None:
         visits = tuple(tuple(v) if isinstance(v, tuple | list) else (v,) for v in readings)
         columns = tuple(column for visit in visits for column in visit)
         is_one_list = len(visits) == 1 < len(columns)
@@ -64,8 +81,20 @@ class Replicates(base.ErrorDesign):
                 f"Replicates{readings} needs two or more different columns. For a single "
                 "reading, use Known or Reliability."
             )
-        for field, value in (("visits", visits), ("readings", columns), ("shift", shift)):
+        fields = {"visits": visits, "readings": columns, "shift": shift, "log": yes_or_no("log", log)}
+        fields["less_than"] = one_for_each("less_than", less_than, len(columns))
+        fields["greater_than"] = one_for_each("greater_than", greater_than, len(columns))
+        for field, value in fields.items():
             object.__setattr__(self, field, value)
+        if self._flags and self.has_visits:
+            raise InputError(
+                "Limits can't be allowed for in readings that share a visit's error. Keep one "
+                "reading from each visit."
+            )
+
+    @property
+    def _flags(self) -> base.Names:
+        return tuple(filter(None, self.less_than + self.greater_than))
 
     @property
     def has_visits(self) -> bool:
@@ -73,7 +102,7 @@ class Replicates(base.ErrorDesign):
 
     @property
     def columns(self) -> base.Names:
-        return self.readings
+        return self.readings + self._flags
 
     def reading_columns(self, names: base.Names) -> base.Names:
         return self.readings
@@ -93,7 +122,8 @@ class Replicates(base.ErrorDesign):
         return base.ErrorSize(np.array(squares / repeats), dof, is_stated=False)
 
     def read(self, names: base.Names, table: Table, bars: base.Bars) -> Measurement:
-        return Measurement([Latent.read(table, names[0], self.readings)])
+        options = self.log, self.less_than, self.greater_than
+        return Measurement([read_latent(table, names[0], self.readings, *options)])
 
     def read_new(self, names: base.Names, table: Table, fitted: Measurement) -> Measurement:
         if set(self.readings).isdisjoint(table.names):
@@ -101,11 +131,15 @@ class Replicates(base.ErrorDesign):
                 f"The new rows have none of the readings {self.readings} of {names[0]!r}. Add one, "
                 'or use given="true" if the values are true ones.'
             )
-        table.optional.update(self.readings)
+        table.optional.update(self.columns)
         return self.read(names, table, {})
 
     def check(self, name: str, seen: base.Observations) -> Iterator[str]:
-        return check_readings(seen.measurement.latent(name), self.visits, seen.robust)
+        x = seen.measurement.latent(name)
+        yield from check_limits(x)
+        if x.sides is not None:  # two readings at one limit say little of their errors
+            x = replace(x, readings=np.where(x.sides, np.nan, x.readings))
+        yield from check_readings(x, self.visits, seen.robust)
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
         first = _add_first_sd(f"error_sd({name})", scope)
@@ -151,6 +185,8 @@ class Replicates(base.ErrorDesign):
         return (
             f"{name} was read as {listed}{' by visit' * self.has_visits}; the size of the error "
             f"comes from the {repeated} with two or more readings.{shifts * self.shift}"
+            f"{' The errors are on the log scale.' * self.log}"
+            f"{limits_in_words(measurement.latent(name))}"
         )
 
     def sweep(self, request: base.SweepRequest) -> base.Sweep:
@@ -159,15 +195,20 @@ class Replicates(base.ErrorDesign):
         Plain means would take regression to the mean for a shift, if high readings were repeated.
         """
         request.require("sd", "reliability")
-        name, best = request.variable, request.best_fit()
-        latent = Latent.read(request.table, name, self.readings)
+        name = request.variable
+        if (latent := self.read((name,), request.table, {}).latents[0]).sides is not None:
+            raise InputError(
+                f"Readings of {name!r} that are limits can't be averaged, as a sweep needs. Sweep "
+                "one of them, as Known(sd=..., less_than=...)."
+            )
+        best = request.best_fit()
         latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in self.readings]
         spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
         roots = self._gain(name, latent, best)
         roots = roots if np.ptp(roots) else roots[0]
         return base.Sweep(
-            lambda size: Known(sd=np.asarray(request.sd_at(size, spread) / roots)),
-            {name: latent.mean_reading},
+            lambda size: Known(sd=np.asarray(request.sd_at(size, spread) / roots), log=self.log),
+            {name: latent.unlogged(latent.mean_reading)},
         )
 
     def _gain(self, name: str, latent: Latent, best: Mapping[str, float]) -> np.ndarray:

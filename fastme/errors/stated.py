@@ -13,20 +13,23 @@ from fastme.numerics.evidence import CLEAR, WITHIN_ERROR, deviate
 from fastme.numerics.least_squares import residual_root
 
 CHECK_UNITS = "Check its units, and that it isn't a variance given as an sd or the other way round."
+POWERS = {"var": 2, "cv": 0, "sd of the log": 0}  # of the variable's unit, in each kind of size
 
 
-def read_variance(name: str, kind: str, size: Any, table: Table, needed: np.ndarray) -> np.ndarray:
-    """`size` is an "sd" or a "var"."""
+def read_variance(
+    name: str, kind: str, size: Any, table: Table, needed: np.ndarray, sign: int = 1
+) -> np.ndarray:
+    """`kind` is the argument that gave `size`. Any but "var" is like an sd."""
     what = f"The error {kind} of {name!r}"
     if isinstance(size, str):
         what += f" (column {size!r})"
-    values = table.per_row(size, what, of=[name] * (1 if kind == "sd" else 2))
+    values = sign * table.per_row(size, what, of=[name] * POWERS.get(kind, 1))
     values = complete(values, needed, table, what, LARGEST)
     if (wrong := (values < 0) & needed).any():
         where = f" at {table.where(wrong)}" if values.ndim else ""
         raise InputError(f"{what} is negative{where}. Give its size, or 0 for an exact value.")
     values = np.maximum(values, 0)  # catalogues write -99 beside a gap or a limit
-    return np.asarray(values**2 if kind == "sd" else values)
+    return np.asarray(values if kind == "var" else values**2)
 
 
 def complete(

@@ -43,6 +43,7 @@ class Setting:
     robust: bool
     is_noisy: bool  # some covariate is
     is_misclassified: bool
+    is_summed: bool  # some covariate is, over nodes
     # Whether the rows' measurements were taken whatever the outcome, as its mean alone requires.
     has_mean: Callable[[], bool]
     offset: np.ndarray  # centred; 0-d if there is none
@@ -180,6 +181,10 @@ class Family(ABC):
     def without_errors(self) -> "Family":
         """The family of an analysis that ignores the errors."""
         return self
+
+    def without_bars(self, outcome: Outcome) -> Outcome:
+        """The outcome of that analysis."""
+        return outcome
 
     def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
         """What a prediction needs of a row besides its covariates: trials, or an entry time."""

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from fastme.data.levels import read_flag
+from fastme.data.limits import read_sides
 from fastme.data.measurement import shrink_imprecise
 from fastme.data.table import Table, name_rows
 from fastme.exceptions import InputError
@@ -16,12 +16,14 @@ from fastme.families import base
 from fastme.families.base import Family, RoughFit, check_names, one_level
 from fastme.families.censored import censored_moments
 from fastme.families.limit_checks import check_limits
-from fastme.families.links import IDENTITY, REAL
+from fastme.families.links import IDENTITY, MOMENTS, REAL
 from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value
 from fastme.parameters.transforms import Parameter, Parameters
+
+SHORTEST_BAR = 1e-7  # on the inner scale
 
 
 @dataclass(frozen=True)
@@ -92,21 +94,24 @@ class Gaussian(Family):
             scale=scale,
             normal_kernel=0,
         )
-        if not sides.any():
-            return outcome
-        return replace(
-            outcome,
-            columns=np.stack([inner, sides]),
-            kernels=("gaussian", "gaussian_limit"),
-            kernel_of_row=(sides != 0).astype(int),
-            log_normaliser=np.where(sides, 0.0, constant),
-            censoring=sides,
-        )
+        if sides.any():
+            outcome = replace(
+                outcome,
+                columns=np.stack([inner, sides]),
+                kernels=("gaussian", "gaussian_limit"),
+                kernel_of_row=(sides != 0).astype(int),
+                log_normaliser=np.where(sides, 0.0, constant),
+                censoring=sides,
+            )
+        return outcome if observed.bars is None else _lopsided(outcome, observed, sides)
 
     def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
-        """A misclassified covariate would be sorted to explain any skew or heavy tail."""
-        if not (setting.robust and setting.is_misclassified and setting.has_mean()):
+        """Unknown levels, or the bends of a curve, would be used to explain a skew or a long tail."""
+        is_at_risk = setting.is_misclassified or setting.is_summed
+        if not (setting.robust and is_at_risk and setting.has_mean()):
             return outcome
+        if setting.is_summed:
+            return replace(outcome, by_mean=MOMENTS)
         return replace(outcome, by_mean=self.link.name, is_provisional=True)
 
     def settle(self, outcome: Outcome, first: base.FirstFit) -> Outcome:
@@ -120,7 +125,8 @@ class Gaussian(Family):
 
     def findings(self, outcome: Outcome, draws: Mapping[str, np.ndarray]) -> Iterator[str]:
         if outcome.by_mean:
-            yield "The slopes are learnt from the outcome's mean, and not from its shape."
+            what = "mean and variance" if outcome.by_mean == MOMENTS else "mean"
+            yield f"The slopes are learnt from the outcome's {what}, and not from its shape."
 
     def rough_target(
         self, outcome: Outcome, offset: np.ndarray | float, error_variance: np.ndarray
@@ -172,6 +178,12 @@ class Gaussian(Family):
     def without_errors(self) -> Family:
         return replace(self, sigma=None)
 
+    def without_bars(self, outcome: Outcome) -> Outcome:
+        if outcome.kernel_of_row is None:
+            return outcome
+        kernels, constant = outcome.kernel_of_row % 2, -math.log(outcome.scale * math.sqrt(2 * math.pi))
+        return replace(outcome, kernel_of_row=kernels, log_normaliser=constant * (kernels == 0))
+
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
         return outcome.centre + outcome.scale * eta.mu
 
@@ -185,16 +197,7 @@ class Gaussian(Family):
 
     def _sides(self, table: Table) -> np.ndarray:
         """1 where the outcome is below the value given, -1 where above, and otherwise 0."""
-        below, above = (
-            read_flag(table, column, "a limit")[0] if column else np.zeros(len(table))
-            for column in (self.less_than, self.greater_than)
-        )
-        if (both := below * above > 0).any():
-            raise InputError(
-                f"{self.less_than!r} and {self.greater_than!r} are both 1 at {table.where(both)}. "
-                "A value can be a limit from one side only."
-            )
-        return below - above
+        return read_sides(table, self.less_than, self.greater_than).astype(float)
 
     def _words(self, observed: Observed, sides: np.ndarray) -> str:
         words = f"{observed.name} is normal around the linear predictor"
@@ -207,3 +210,19 @@ class Gaussian(Family):
             if column
         ]
         return ". ".join([*limits, words]) + "."
+
+
+def _lopsided(outcome: Outcome, observed: Observed, sides: np.ndarray) -> Outcome:
+    """Rows whose bars are even keep the quicker kernel."""
+    assert observed.bars is not None
+    bars = np.maximum(observed.bars / outcome.scale, SHORTEST_BAR)
+    if not (is_lopsided := ~np.isclose(*bars, rtol=1e-9, atol=0) & (sides == 0)).any():
+        return outcome
+    variance = observed.error_variance / outcome.scale**2
+    return replace(
+        outcome,
+        columns=np.stack([outcome.columns[0], sides, *bars**2, variance]),
+        kernels=("gaussian", "gaussian_limit", "gaussian_lopsided"),
+        kernel_of_row=np.where(is_lopsided, 2, sides != 0),
+        log_normaliser=outcome.log_normaliser - is_lopsided * np.log(bars.mean(axis=0)),
+    )

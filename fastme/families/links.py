@@ -21,6 +21,7 @@ IDENTITY = Link("identity", np.asarray)
 LOGIT = Link("logit", lambda eta: np.exp(-np.logaddexp(0, -eta)), "odds ratio", 1 / 0.346)
 LOG = Link("log", np.exp, "rate ratio", noise_raises_mean=True)
 LOG_HAZARD = Link("log", np.exp, "hazard ratio")
+MOMENTS = "moments"  # the identity, for a likelihood that knows the variance given the measurements
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Observed:
     table: Table
     offset: np.ndarray  # centred; 0-d if there is none
     error_variance: np.ndarray  # 0-d if the same for all rows
+    bars: np.ndarray | None = None  # (minus and plus, row), where they may be lopsided
 
     def numbers(self) -> np.ndarray:
         if isinstance(self.values, np.ndarray):

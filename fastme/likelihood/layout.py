@@ -14,7 +14,9 @@ import numpy as np
 from fastme.numerics.least_squares import CHUNK, Indexable
 from fastme.parameters.tape import Program
 
+CELLS = 2**16  # rows times points in a block
 PADDING = 8  # the widest vector
+POSITION, PLACE, LOG_WIDTH, RELATIVE, STEP, FIRST_FUNCTION = range(6)  # see `Nodes.table`
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,30 @@ class Term:
     covariance: int  # offset of their (q, q) covariance
     log_weight: int  # slot
     level: int = -1  # of a discrete covariate, if any: the weight has a factor for its prevalence
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The values over which a segment sums one latent. See `_core/nodes`.
+
+    Each row has a run of the table's nodes. In the data, `first_column` has the first of them and
+    the next column their number. Then comes a column for each group of curves but the first.
+    """
+
+    # (node, field): the latent's inner value; its place on the exposure's scale; the log of its
+    # width; the factor on a mark's 1 / sd; the grid's step; and each curve's function.
+    table: np.ndarray
+    most: int  # nodes on one row
+    latent: int
+    shape: int  # offset of a skewed exposure's, or 0
+    products: int  # offset of what each of the q + e slopes gains per unit of the latent, or 0
+    curves: int  # offset of their coefficients
+    scales: np.ndarray  # (term, curve): its partner, where all the rows share it
+    groups: np.ndarray  # of each curve; those of group 0 have no other partner
+    first_column: int
+    # (mark, field): the columns of its value, and of its variances under and over that; the slots
+    # of a variance to add, and of a shift; and 0 for a bar, 1 for an upper limit or -1 for a lower.
+    marks: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,13 +77,27 @@ class Segment:
     kind: str = "rowwise"  # as registered in `_core/segments`
     is_factor: bool = False  # the rows are a factor of the real ones' cross-products
     mass: float = 1.0  # real rows per row
+    nodes: Nodes | None = None
+
+    @property
+    def fan(self) -> int:
+        """The terms of its `Description`: each of its own, at each node."""
+        return len(self.terms) * (self.nodes.most if self.nodes else 1)
+
+    def node_places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (node, row) places, with the last repeated as padding; each row's step and count."""
+        assert self.nodes
+        start, table = self.nodes.first_column, self.nodes.table
+        first, counts = self.terms[0].data[start : start + 2, : self.rows].astype(int)
+        nodes = first + np.minimum(np.arange(self.nodes.most)[:, None], counts - 1)
+        return table[nodes, PLACE], table[first, STEP], counts
 
     def parts(self, most: int) -> Iterator["Segment"]:
         """Copies of its rows, that many at a time."""
         for start in range(0, self.rows, most):
-            end = min(start + most, self.rows)
-            terms = [replace(t, data=_cut(t.data, start, end)) for t in self.terms]
-            yield replace(self, rows=end - start, terms=terms)
+            rows = np.arange(start, min(start + most, self.rows))
+            terms = [replace(t, data=padded(list(t.data), rows)) for t in self.terms]
+            yield replace(self, rows=len(rows), terms=terms)
 
 
 @dataclass(frozen=True)
@@ -114,6 +154,11 @@ def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights / total, peak + np.log(total)
 
 
+def rows_in_block(points: int, fan: int = 1) -> int:
+    """As many as keep their description in the cache."""
+    return max(CELLS // (points * -(-fan // 4)), 8)
+
+
 def aligned(columns: int, rows: int) -> np.ndarray:
     """An empty (column, row) array. A vector that straddled cache lines would load slowly."""
     memory = np.empty(columns * rows + PADDING)
@@ -121,17 +166,19 @@ def aligned(columns: int, rows: int) -> np.ndarray:
     return memory[skip : skip + columns * rows].reshape(columns, rows)
 
 
-def _cut(data: np.ndarray, start: int, end: int) -> np.ndarray:
-    places = np.arange(start, end + (start - end) % PADDING)
-    return data.take(np.minimum(places, end - 1), axis=1)
+def padded(
+    columns: Sequence[Indexable], rows: np.ndarray, added: Sequence[np.ndarray] = ()
+) -> np.ndarray:
+    """The given rows of each column, with the last repeated to fill a whole vector.
 
-
-def padded(columns: Sequence[Indexable], rows: np.ndarray) -> np.ndarray:
-    """The given rows of each column, with the last repeated to fill a whole vector."""
-    data = aligned(len(columns), len(rows) + -len(rows) % PADDING)
+    The `added` columns have those rows alone.
+    """
+    data = aligned(len(columns) + len(added), len(rows) + -len(rows) % PADDING)
+    for target, column in zip(data[len(columns) :], added, strict=True):
+        target[: len(rows)] = column
     for start in range(0, len(rows), CHUNK):
         part = rows[start : start + CHUNK]
-        for target, column in zip(data, columns, strict=True):
+        for target, column in zip(data, columns, strict=False):
             target[start : start + len(part)] = column[part]
     data[:, len(rows) :] = data[:, len(rows) - 1, None]
     return data

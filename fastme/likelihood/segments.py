@@ -1,6 +1,7 @@
 """Sort rows into segments that share a pattern, each of the cheapest kind that serves."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastme.data.columns import Columns
 from fastme.data.measurement import Measurement
 from fastme.data.table import combine, distinct
 from fastme.families import Outcome
-from fastme.likelihood.layout import Segment, Term, padded
+from fastme.likelihood.layout import Segment, Term, padded, rows_in_block
 from fastme.numerics.least_squares import Indexable, Scaled, triangular_factor
 
 FEW_VALUES = 8  # error bars with no more distinct values than this group the rows
@@ -27,13 +28,16 @@ class Slots:
     own: list[int]  # [cell]: the family's parameters
     own_given_truth: list[int]  # the same, for rows whose true covariates are known
     log_weights: dict[tuple[int, int, int, int], int]  # component, truth, record or -1, outcome
-    has_errors: bool  # whether any of `errors` isn't 0
-    readings: int
+    has_error: list[bool]  # for each reading, whether its entry in `errors` isn't 0
+    curves: int  # the first of eta's slots; this and the rest are as `Nodes` has them
+    products: int
+    shape: int
+    given_node: dict[int, int]  # from each of `covariances` to that given the summed latent
 
     def error(self, cell: int) -> np.ndarray:
         """(reading, reading)."""
-        places = np.arange(self.readings**2, dtype=np.intc).reshape(self.readings, self.readings)
-        return self.errors[cell] + places
+        count = len(self.has_error)
+        return self.errors[cell] + np.arange(count**2, dtype=np.intc).reshape(count, count)
 
 
 class Sorter:
@@ -52,11 +56,11 @@ class Sorter:
     ) -> None:
         self.measurement, self.outcome, self.rows = measurement, outcome, strata.shape[1]
         self.z, self.strata, self.slots, self.is_split = z, strata, slots, bool(columns.splitters)
-        self.cells, latents = cells, measurement.classical
+        self.columns, self.cells, latents = columns, cells, measurement.classical
         self.readings = [Scaled(w, x.centre, x.scale) for x in latents for w in x.readings]
         self.latent = np.array([k for k, x in enumerate(latents) for _ in x.readings], np.intc)
         varying = {pair for pair, slope in columns.slopes.items() if slope.ndim}
-        self.shared_slopes = varying <= set(columns.splitters)
+        self.shared_slopes = {p for p in varying if not columns.is_curved(p[0])} <= {*columns.splitters}
         self._index_known(outcome_scale)
 
     def _index_known(self, outcome_scale: float) -> None:
@@ -85,8 +89,27 @@ class Sorter:
         extras = [x.name for x in measurement.assigned] + outcome
         self.of_extras = np.array([place(a) for a in extras], int)
 
+    def segments(self) -> list[Segment]:
+        """The cheapest whose summed log likelihood is that of all the rows."""
+        return [segment for rows in self.groups() for segment in self._cheapest(rows)]
+
     def groups(self) -> list[np.ndarray]:
-        """The rows of each segment."""
+        """The rows that can share a segment."""
+        keys = [key for key in self._keys() if (key != key[0]).any()]
+        return split_by(*keys) if keys else [np.arange(self.rows)]
+
+    def blocks(self, points: int, wanted: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """Each group's rows, or those that `wanted` marks, a few at a time, to describe."""
+        for group in self.groups():
+            if len(rows := group if wanted is None else group[wanted[group]]):
+                step = rows_in_block(points, self.fan(rows))
+                yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def fan(self, rows: np.ndarray) -> int:
+        """About what their segment's will be."""
+        return len(self._terms(rows[0]))
+
+    def _keys(self) -> list[np.ndarray]:
         outcome, discrete = self.outcome, self.measurement.discrete
         keys = [np.isnan(reading.values) for reading in self.readings]
         if self.is_split:
@@ -101,12 +124,7 @@ class Sorter:
             keys += [discrete.truth, discrete.record]
         if outcome and self.measurement.depends_on_outcome:
             keys.append(outcome.values)
-        keys = [key for key in keys if (key != key[0]).any()]
-        if not keys:
-            return [np.arange(self.rows)]
-        codes = combine(keys)
-        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-        return np.split(order, np.cumsum(np.bincount(codes))[:-1])
+        return keys
 
     def log_constant(self) -> float:
         """What the kernel leaves out of the log likelihood in the data's units."""
@@ -117,25 +135,24 @@ class Sorter:
             constant -= count * math.log(x.scale * math.sqrt(2 * math.pi))
         return constant
 
-    def summed(self, rows: np.ndarray) -> list[Segment]:
-        """The cheapest segments whose summed log likelihood is that of the rows."""
+    def _cheapest(self, rows: np.ndarray) -> list[Segment]:
         if self.outcome and self.outcome.is_quicker_sorted:
             rows = rows[np.argsort(self.outcome.values[rows], kind="stable")]
         segment, columns = self._plan(rows)
         is_simple = len(segment.terms) == 1 and segment.terms[0].level < 0
         if not (is_simple and segment.shared_slopes):
-            return [_filled(segment, columns, rows)]
+            return [filled(segment, columns, rows)]
         is_normal = self.outcome is not None and self._kernel(rows[0]) == self.outcome.normal_kernel
         if not segment.shared_errors:
             has_one_reading = len(self.measurement.classical) == len(segment.latent) == 1
             is_line = is_normal and has_one_reading and len(self.of_extras) <= 1
-            return [_filled(replace(segment, kind="line") if is_line else segment, columns, rows)]
+            return [filled(replace(segment, kind="line") if is_line else segment, columns, rows)]
         if len(rows) <= len(segment.latent):  # splitting would invert S twice, for no gain
-            return [_filled(segment, columns, rows)]
+            return [filled(segment, columns, rows)]
         if is_normal:
             return [_compressed(segment, columns[0], rows)]
         # A folded segment leaves the readings' density to their cross-products.
-        folded = replace(_filled(segment, columns, rows), kind="folded")
+        folded = replace(filled(segment, columns, rows), kind="folded")
         if not len(segment.latent):
             return [folded]
         width = len(self.z) + len(segment.latent)
@@ -146,12 +163,19 @@ class Sorter:
 
     def row_by_row(self, rows: np.ndarray) -> Segment:
         """One segment that keeps the rows apart, as `describe` needs."""
-        return _filled(*self._plan(rows), rows)
+        return filled(*self._plan(rows), rows)
 
-    def _plan(self, rows: np.ndarray) -> tuple[Segment, list[list[Indexable]]]:
-        """A segment whose terms have no data yet, and the whole columns of each term."""
+    def _plan(
+        self, rows: np.ndarray, left_out: Sequence[int] = ()
+    ) -> tuple[Segment, list[list[Indexable]]]:
+        """A segment whose terms have no data yet, and the whole columns of each term.
+
+        `left_out` lists readings to take as missing.
+        """
         first, slots, outcome = rows[0], self.slots, self.outcome
-        present = np.flatnonzero([not math.isnan(w.values[first]) for w in self.readings])
+        present = np.flatnonzero(
+            [not (j in left_out or math.isnan(w.values[first])) for j, w in enumerate(self.readings)]
+        )
         pairs, cell = np.ix_(present, present), self.cells[first]
         shared: list[Indexable] = [self.readings[j] for j in present]
         shared += list(outcome.columns) if outcome else []
@@ -165,7 +189,7 @@ class Sorter:
             used, columns_used = np.unique(places, return_inverse=True)
             known_column = (len(self.z) + len(shared) + columns_used).astype(np.intc)
             shared += [self.known[i] for i in used]
-        has_error = slots.has_errors or not shared_errors or known_value.any()
+        has_error = any(slots.has_error) or not shared_errors or known_value.any()
 
         terms = []
         columns: list[list[Indexable]] = []
@@ -222,11 +246,24 @@ class Sorter:
         ]
 
 
-def _filled(segment: Segment, columns: list[list[Indexable]], rows: np.ndarray) -> Segment:
+def split_by(*keys: np.ndarray) -> list[np.ndarray]:
+    """The positions that have each combination of keys."""
+    codes = combine(keys)
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes))[:-1])
+
+
+def filled(
+    segment: Segment,
+    columns: list[list[Indexable]],
+    rows: np.ndarray,
+    added: Sequence[list[np.ndarray]] = (),
+) -> Segment:
+    """`added` has more columns for each term, on those rows alone."""
     terms, data = [], {}
-    for term, own in zip(segment.terms, columns, strict=True):
+    for t, (term, own) in enumerate(zip(segment.terms, columns, strict=True)):
         if term.level not in data:  # a mixture's components share their data
-            data[term.level] = padded(own, rows)
+            data[term.level] = padded(own, rows, added[t] if added else ())
         terms.append(replace(term, data=data[term.level]))
     return replace(segment, terms=terms)
 
@@ -235,4 +272,4 @@ def _compressed(segment: Segment, columns: list[Indexable], rows: np.ndarray) ->
     """Every normal density needs only cross-products, which their triangular factor has too."""
     factor = triangular_factor(columns, rows)
     segment = replace(segment, rows=len(factor), is_factor=True, mass=len(rows) / len(factor))
-    return _filled(segment, [[*factor.T]], np.arange(len(factor)))
+    return filled(segment, [[*factor.T]], np.arange(len(factor)))

@@ -28,7 +28,8 @@ def disagreements(model: Model, mode: Normal, priors: Mapping[str, Any] | None) 
         other = replace(dataset, family=rival.family, outcome=rival.outcome)
         tolerance, warning = rival.tolerance, rival.warning
     elif dataset.measurement.names and not dataset.robust and _has_shape(dataset):
-        other = replace(dataset, outcome=dataset.y.as_read, robust=True)
+        shape = "skewed" if dataset.summed and dataset.summed.is_skewed else "normal"
+        other = replace(dataset, outcome=dataset.y.as_read, robust=True, exposure_shape=shape)
         tolerance, warning = BY_MEAN_TOLERANCE, BY_SHAPE
         names = [n for j, n in enumerate(columns.names) if columns.is_noisy(j)]
     else:
@@ -54,7 +55,7 @@ def _has_shape(dataset: Dataset) -> bool:
     if dataset.family.support.is_discrete:
         return bool(outcome.values.max() > 1)
     varies = [*dataset.columns.slopes.values(), *map(measurement.covariance, measurement.names)]
-    is_uneven = any(np.ndim(values) for values in varies)
+    is_uneven = dataset.summed is not None or any(np.ndim(values) for values in varies)
     return outcome.normal_kernel is not None and (is_uneven or measurement.discrete is not None)
 
 

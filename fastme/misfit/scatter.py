@@ -38,9 +38,12 @@ class Scatter:
 
 
 def scatter_of(model: Model, mode: np.ndarray) -> Scatter | None:
-    """York's (2004) least sum of squares, by Gauss-Newton from the mode. None if sigma is free."""
+    """York's (2004) least sum of squares, by Gauss-Newton from the mode.
+
+    None if sigma is free, or the model is no straight line with normal errors.
+    """
     dataset, count = model.dataset, len(model.coefficients)
-    if not dataset.family.fixed_scatter():
+    if dataset.summed or not dataset.family.fixed_scatter():
         return None
     counts = (
         np.ones(dataset.rows, bool) if dataset.y.censoring is None else dataset.y.censoring == 0

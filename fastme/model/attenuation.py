@@ -33,7 +33,7 @@ class Regression:
     @property
     def slopes(self) -> np.ndarray:
         """(column, classical latent, z); the first of z gives the mean slope."""
-        return self.ground.slopes[:, : len(self.exposure.slopes)]
+        return self.ground.straight_slopes[:, : len(self.exposure.slopes)]
 
 
 def remove_error(

@@ -19,14 +19,18 @@ from fastme.model.cells import Cells, find_cells
 from fastme.model.checks import check_dataset
 from fastme.model.coefficients import add_coefficients
 from fastme.model.contrast import flatten_in_contrast
+from fastme.model.curve_priors import add_curve_priors
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
 from fastme.model.model import Model
+from fastme.model.node_rule import points_around, tuned
 from fastme.model.rough import Groundwork
 from fastme.model.settling import first_fit
+from fastme.model.shape import add_shape
 from fastme.model.spreads import add_spreads, by_stratum
+from fastme.model.summing import choose_summed
 from fastme.model.wiring import blur_of, effects, intercept_correction, lay_out
-from fastme.parameters.tape import Value, exp
+from fastme.parameters.tape import Value, exp, maximum
 from fastme.parameters.transforms import Parameters
 from fastme.sampling.mode import find_mode
 
@@ -53,18 +57,29 @@ def build_model(
         if is_outcome := offsets.ends_at_event(ground):
             ground = replace(ground, unrelated=ground.basis.keys.index(OFFSET))
         notes.append(offsets.choice_in_words(str(dataset.offset_name), is_outcome))
+    if summed := choose_summed(ground, components):
+        ground = replace(ground, dataset=replace(dataset, summed=summed))
     ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground, warnings)))
     assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
     if not ground.dataset.y.is_provisional:
-        return assemble(ground, priors)
+        return _with_nodes(assemble(ground, priors))
     first = assemble(ground, None)
     mode = find_mode(first.density(), first.search_start()).centre
     settled = dataset.family.settle(first.dataset.y, first_fit(first, mode))
     if settled is first.dataset.y and not priors:
-        return replace(first, start=mode)
+        return _with_nodes(replace(first, start=mode))
     del first  # its copy of the rows
     model = assemble(_with_outcome(ground, settled), priors)
-    return model if priors else replace(model, start=mode)
+    return _with_nodes(model if priors else replace(model, start=mode))
+
+
+def _with_nodes(model: Model) -> Model:
+    """In place of a first guess at them, if it has any."""
+    if model.dataset.summed is None:
+        return model
+    mode = find_mode(model.density(), model.search_start(), tolerance=0.1)
+    points, layout = points_around(model, mode), replace(model.layout, segments=())
+    return tuned(replace(model, start=mode.centre, layout=layout), points)
 
 
 def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
@@ -76,9 +91,8 @@ def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
     dataset, measurement = ground.dataset, ground.dataset.measurement
     offset = np.zeros(()) if dataset.offset is None else dataset.offset - dataset.offset.mean()
     is_noisy, is_misclassified = bool(measurement.names), measurement.discrete is not None
-    return Setting(
-        dataset.robust, is_noisy, is_misclassified, has_mean, offset, ground.measured_columns
-    )
+    kinds = is_noisy, is_misclassified, dataset.summed is not None
+    return Setting(dataset.robust, *kinds, has_mean, offset, ground.measured_columns)
 
 
 def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:
@@ -101,7 +115,10 @@ def _assemble(
     parameters = Parameters(priors, dataset.columns.names)
     regression, errors = _declare(parameters, ground, components)
     spreads = add_spreads(parameters, regression, errors, cells)
-    layout, slots = lay_out(parameters, regression, errors, spreads)
+    shape = None
+    if dataset.summed and dataset.summed.is_skewed:
+        shape = add_shape(parameters, dataset.measurement.latents[dataset.summed.latent].name)
+    layout, slots = lay_out(parameters, regression, errors, spreads, shape)
 
     declared, spread = parameters.declared, Spread(blur=blur_of(regression))
     of_family = dataset.family.derived(regression.own, dataset.y, spread)
@@ -138,9 +155,7 @@ def _assemble(
         warnings=warnings,
         allowances=notes + parameters.allowances,
     )
-    sorter = model.sorter(dataset, ground.z, codes)
-    segments = [segment for rows in sorter.groups() for segment in sorter.summed(rows)]
-    return replace(model, layout=replace(layout, segments=segments, constant=sorter.log_constant()))
+    return model.laid_out(model.sorter(dataset, ground.z, codes))
 
 
 def _declare(
@@ -161,6 +176,7 @@ def _declare(
     )
     errors = add_errors(regression, parameters, roughs)
     flatten_in_contrast(parameters, regression, errors)
+    add_curve_priors(parameters, regression)
     if (intercept := dataset.columns.intercept) in regression.coefficients:
         regression.coefficients[intercept].correction = intercept_correction(regression)
     return regression, errors
@@ -179,4 +195,6 @@ def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[
             variance = unknowns.true_variance(exposure, k, ground.strata, ground.basis.factor)
             first = errors.latent.index(k)
             error = errors.covariance[first][first] + typical
+            if (summed := ground.dataset.summed) and summed.latent == k and summed.has_floor:
+                variance = maximum(1 - error, 0.0)  # the exposure is of its log: use the readings'
             yield f"reliability({x.name})", variance / (variance + error)

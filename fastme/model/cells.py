@@ -122,6 +122,9 @@ def _precision(dataset: Dataset) -> dict[str, np.ndarray]:
         error = measurement.covariance(x.name) / x.scale**2
         total += error / (1 + error)
     found = {IMPRECISION: total}
+    if (summed := dataset.summed) and not (x := measurement.latents[summed.latent]).proxy:
+        # A spread that changed along the covariate would pass for a change in its slope.
+        found[f"{x.name} read"] = np.nan_to_num(summed.place(x.naive)).clip(-FURTHEST, FURTHEST)
     if variable := measurement.discrete:
         for level, label in variable.labels.items():
             found[f"{label} recorded"] = 1.0 * (variable.record == level)

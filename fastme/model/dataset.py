@@ -11,15 +11,19 @@ from fastme.data.columns import Columns, expand
 from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
 from fastme.data.formula import Formula, parse
-from fastme.data.measurement import Measurement
+from fastme.data.measurement import Latent, Measurement
 from fastme.data.missing_codes import check_missing_codes
 from fastme.data.table import Table, distinct
 from fastme.errors import entries
-from fastme.errors.base import Errors
-from fastme.exceptions import InputError, warn
+from fastme.errors.base import Errors, design_of
+from fastme.exceptions import InputError, suggest, warn
 from fastme.families import Family, Outcome, read_family
 from fastme.families.links import REAL
 from fastme.families.outcome import Observed
+from fastme.likelihood.summed import Summed
+from fastme.model.outcome_bars import carried_through
+
+SHAPES = ("auto", "normal", "skewed")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Dataset:
     exposure_columns: dict[str, np.ndarray] = field(default_factory=dict)  # the family's
     units: dict[str, Any] = field(default_factory=dict)  # Astropy's, of columns and variables
     warnings: list[str] = field(default_factory=list)
+    exposure_shape: str = "auto"  # as it was asked for
+    summed: Summed | None = None  # set when the model is built
 
     @property
     def rows(self) -> int:
@@ -58,9 +64,12 @@ def read_dataset(
     errors: object,
     offset: Any,
     robust: bool = True,
+    exposure_shape: str = "auto",
     like: Dataset | None = None,
 ) -> Dataset:
     """`like` differs only in the sizes of its errors, so its columns may save evaluating these."""
+    if not (isinstance(exposure_shape, str) and exposure_shape in SHAPES):
+        raise InputError(f"exposure_shape can't be {exposure_shape!r}. {suggest(exposure_shape, SHAPES)}")
     parsed, chosen, table = parse(formula), read_family(family), Table(data)
     designs = entries.read_errors(errors, parsed)
     table, dropped = rows_used(table, parsed, chosen, designs, offset)
@@ -70,14 +79,17 @@ def read_dataset(
     used = [*parsed.variables_in(parsed.left), *entries.complete_columns(parsed, designs, None)]
     used = [c for c in used + entries.reading_columns(designs) if c not in parsed.declared_factors]
     warnings = list(check_missing_codes(table, dict.fromkeys(used), formula))
-    measurement = entries.read_measurement(designs, table, outcome_bars(table, parsed, chosen))
+    bars = outcome_bars(table, parsed, chosen)
+    measurement, values = entries.read_measurement(designs, table, bars), _outcome_values(parsed, table)
+    measurement = carried_through(parsed, table, measurement, bars)
     offsets = None if offset is None else table.numbers(offset).copy()
     observed = Observed(
         parsed.outcome,
-        _outcome_values(parsed, table),
+        values,
         table,
         np.zeros(()) if offsets is None else offsets - offsets.mean(),
         measurement.covariance(measurement.noisy_outcome),
+        measurement.outcome_bars,
     )
     if measurement.noisy_outcome:
         _refuse_two_values(observed)
@@ -85,7 +97,12 @@ def read_dataset(
     for design in designs.values() if yes_or_no("robust", robust) else ():
         measurement = design.loosened(measurement, outcome)
     is_alike = like and _scaling(like.measurement) == _scaling(measurement)
-    columns = like.columns if like and is_alike else expand(parsed, table, measurement)
+
+    def error_variance(x: Latent) -> np.ndarray:
+        with np.errstate(all="ignore"):  # its design has yet to check that it can be had
+            return np.nan_to_num(design_of(designs, x.name).error_size(x, measurement).variance)
+
+    columns = like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
     related = chosen.exposure_columns if measurement.classical or measurement.discrete else ()
     if dropped:
         warn(dropped)
@@ -104,6 +121,7 @@ def read_dataset(
         exposure_columns={name: table.numbers(name).copy() for name in related},
         units=table.units | {x.name: table.unit(x.columns[0]) for x in measurement.classical},
         warnings=warnings,
+        exposure_shape=exposure_shape,
     )
 
 
@@ -132,7 +150,7 @@ def rows_used(
 
 
 def outcome_bars(table: Table, formula: Formula, family: Family) -> dict[str, np.ndarray]:
-    return {name: family.needs_error_bar(table)} if (name := formula.outcome_column) else {}
+    return {name: family.needs_error_bar(table)} if (name := formula.measured_outcome) else {}
 
 
 def without_errors(dataset: Dataset) -> Dataset:
@@ -141,17 +159,19 @@ def without_errors(dataset: Dataset) -> Dataset:
     values = columns.at([x.inner(x.naive) for x in measurement.latents])
     values = measurement.as_recorded(values, trust_records=True)[:, None]
     unrecorded = np.isnan(measurement.discrete.record) if measurement.discrete else False
-    rows = np.flatnonzero(~(np.isnan(values).any(axis=(0, 1)) | unrecorded))
+    rows = np.flatnonzero(np.isfinite(values).all(axis=(0, 1)) & np.logical_not(unrecorded))
     return replace(
         dataset,
         family=dataset.family.without_errors(),
         errors={},
         columns=Columns(columns.names, columns.intercept, values[..., rows], {}, columns.spec),
         measurement=Measurement(),
-        outcome=dataset.y.as_read.take(rows),
+        outcome=dataset.family.without_bars(dataset.y.as_read).take(rows),
         labels=dataset.labels[rows],
         offset=None if dataset.offset is None else dataset.offset[rows],
         exposure_columns={},
+        exposure_shape="normal",
+        summed=None,
     )
 
 
@@ -162,9 +182,9 @@ def _scaling(measurement: Measurement) -> list[tuple[str, float, float]]:
 def _check_noisy(formula: Formula, family: Family, errors: Errors, offset: str | None) -> None:
     """Refuse an error on a variable that would be used at its measured value."""
     noisy = [name for names in errors for name in names]
-    if formula.outcome_column in noisy and family.support is not REAL:
+    if formula.measured_outcome in noisy and family.support is not REAL:
         raise InputError(
-            f"Only a Gaussian outcome can have an error bar. Remove {formula.outcome!r} from "
+            f"Only a Gaussian outcome can have an error bar. Remove {formula.measured_outcome!r} from "
             "errors."
         )
     if offset in noisy:

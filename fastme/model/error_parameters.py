@@ -16,7 +16,7 @@ from fastme.model.rough import Groundwork
 from fastme.model.unknowns import add_prevalence, pair_names
 from fastme.numerics.least_squares import residual_root
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value, total
+from fastme.parameters.tape import Expr, Value, maximum, total
 from fastme.parameters.transforms import Parameter, Parameters
 
 CLEAR_SLOPE = 3.5  # standard errors from 0
@@ -72,10 +72,17 @@ def add_errors(
         laws.append(design_of(dataset.errors, x.name).add_parameters(x.name, scope))
 
     together = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
+    summed = dataset.summed
+    if summed and summed.least_error and isinstance(laws[k := summed.latent].variance, Expr):
+        together[k][k] = maximum(together[k][k], summed.least_error)
     sds = {k: law.sd for k, law in enumerate(laws) if law.sd}
-    names = pair_names("error_corr", [latents[k] for k in sds], "")
-    of_repeated = parameters.covariance(list(sds.values()), names).matrix()
-    for (a, j), (b, k) in product(enumerate(sds), repeat=2):
+    # A limit's chance is worked out given the truth alone, so its error must go with no other's.
+    joint = {k: sd for k, sd in sds.items() if latents[k].sides is None}
+    for k in sds.keys() - joint.keys():
+        together[k][k] = sds[k].value * sds[k].value
+    names = pair_names("error_corr", [latents[k] for k in joint], "")
+    of_repeated = parameters.covariance(list(joint.values()), names).matrix()
+    for (a, j), (b, k) in product(enumerate(joint), repeat=2):
         together[j][k] = of_repeated[a][b]
     readings: list[tuple[int, Mapping[Hashable, Value]]] = [
         (k, law.sources[r] if law.sources else {r: 1.0})

@@ -7,7 +7,9 @@ import numpy as np
 
 from fastme._core.density import Density
 from fastme.likelihood.compiled import density_of, describe, describe_each, slots_at
-from fastme.likelihood.layout import Description, Layout
+from fastme.likelihood.grid import Rule
+from fastme.likelihood.layout import Description, Layout, rows_in_block
+from fastme.likelihood.node_segments import NodeSorter
 from fastme.likelihood.segments import Slots, Sorter
 from fastme.model.basis import Basis
 from fastme.model.cells import Cells
@@ -15,8 +17,6 @@ from fastme.model.dataset import Dataset
 from fastme.model.strata import Strata
 from fastme.parameters.tape import Program
 from fastme.sampling.mode import Normal, highest_peak
-
-CELLS = 2**16  # rows times points in a block that stays in the cache
 
 
 @dataclass(frozen=True)
@@ -43,35 +43,51 @@ class Model:
     components: list[list[str]]  # of a mixture: matching names, led by the one to order them by
     warnings: list[str]
     allowances: list[str]  # what it allows for, in sentences
+    rule: Rule | None = None  # of the fitted rows' nodes
 
     def sorter(
-        self, dataset: Dataset, z: list[np.ndarray] | None = None, cells: np.ndarray | None = None
+        self,
+        dataset: Dataset,
+        z: list[np.ndarray] | None = None,
+        cells: np.ndarray | None = None,
+        afresh: bool = False,
     ) -> Sorter:
-        """The fitted rows, or new ones, on this model's inner scale."""
+        """The fitted rows, or new ones, on this model's inner scale.
+
+        Any nodes are those of the fitted rows; or if `afresh`, a first guess.
+        """
         z = self.basis.columns(dataset) if z is None else z
         cells = self.cells.codes(dataset, self.basis) if cells is None else cells
         rows = dataset.measurement, dataset.columns, dataset.outcome, z, self.strata.codes(dataset)
-        return Sorter(*rows, cells, self.slots, self.dataset.y.scale)
+        if dataset.summed is None:
+            return Sorter(*rows, cells, self.slots, self.dataset.y.scale)
+        sorter = NodeSorter(*rows, cells, self.slots, self.dataset.y.scale)
+        sorter.summed_over = dataset.summed
+        sorter.rule = sorter.first_rule() if afresh or self.rule is None else self.rule
+        return sorter
+
+    def laid_out(self, sorter: Sorter) -> "Model":
+        """With the segments of a sorter of the fitted rows."""
+        layout = replace(self.layout, segments=sorter.segments(), constant=sorter.log_constant())
+        return replace(self, layout=layout, rule=getattr(sorter, "rule", None))
 
     def described(
-        self, points: np.ndarray, dataset: Dataset | None = None, every: int = 1
+        self, points: np.ndarray, dataset: Dataset | None = None, wanted: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, Description]]:
-        """The fitted rows, or those of `dataset`, a block at a time; or one in `every` of them."""
-        sorter, step = self.sorter(dataset or self.dataset), max(CELLS // points.shape[1], 8)
-        for group in sorter.groups():
-            for start in range(0, len(group), step * every):
-                rows = group[start : start + step * every : every]
-                yield rows, describe(self.layout, sorter.row_by_row(rows), points)
+        """The fitted rows, or those that `wanted` marks, in blocks. `dataset` has other outcomes."""
+        sorter = self.sorter(dataset or self.dataset)
+        for rows in sorter.blocks(points.shape[1], wanted):
+            yield rows, describe(self.layout, sorter.row_by_row(rows), points)
 
     def log_joints(self, points: np.ndarray) -> Iterator[np.ndarray]:
         """(row, point) blocks of each fitted row's log likelihood, in no set order."""
         segments = [segment for segment in self.layout.segments if segment.family]
         if any(segment.is_factor for segment in segments):
             yield from (terms.log_joint for _, terms in self.described(points))
-        elif self.dataset.rows * points.shape[1] <= CELLS:
+        elif self.dataset.rows <= rows_in_block(points.shape[1], max(s.fan for s in segments)):
             yield np.vstack([t.log_joint for t in describe_each(self.layout, segments, points)])
         else:
-            parts = (part for s in segments for part in s.parts(max(CELLS // points.shape[1], 8)))
+            parts = (part for s in segments for part in s.parts(rows_in_block(points.shape[1], s.fan)))
             yield from (describe(self.layout, part, points).log_joint for part in parts)
 
     def given_truth(self) -> "Model":
@@ -93,7 +109,7 @@ class Model:
     @property
     def eta_slots(self) -> slice:
         """Those that `effects` describes."""
-        return slice(self.layout.coefficients, self.layout.coefficients + len(self.effects))
+        return slice(self.slots.curves, self.slots.curves + len(self.effects))
 
     def density(self) -> Density:
         return density_of(self.layout)

@@ -121,4 +121,14 @@ def _measured(fitted: Dataset, table: _NewTable, errors: object) -> Measurement:
         found |= design.read_new(names, table, fitted.measurement)
     pairs = zip(found.latents, fitted.measurement.latents, strict=True)
     latents = [replace(x, centre=like.centre, scale=like.scale) for x, like in pairs]
+    for k, (x, like) in enumerate(zip(latents, fitted.measurement.latents, strict=True)):
+        summed = fitted.summed if fitted.summed and fitted.summed.latent == k else None
+        is_served = summed and (x.cv is None or summed.has_floor)
+        if x.is_log != like.is_log or (x.oddity and not is_served):
+            raise InputError(
+                f"The new rows' {x.name!r} has {x.oddity or 'its error on another scale'}, and the "
+                "fitted rows' hasn't. Describe both alike, or fit them together."
+            )
+    if not fitted.formula.outcome_column:  # with no outcome, its bars can't be carried through
+        found = replace(found, known={p: v for p, v in found.known.items() if found.noisy_outcome not in p})
     return replace(found, latents=latents)

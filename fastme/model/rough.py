@@ -119,6 +119,15 @@ class Groundwork:
             slopes[j, k] = self.basis.weights[slope_key(j, k)] * latents[k].scale / scales[j]
         return slopes
 
+    @cached_property
+    def straight_slopes(self) -> np.ndarray:
+        """The same without a curve's columns, whose entries there are their partners."""
+        if (curve := self.dataset.columns.curve) is None:
+            return self.slopes
+        slopes = self.slopes.copy()
+        slopes[curve.columns] = 0
+        return slopes
+
 
 def rough_exposure(dataset: Dataset, latent: Latent, z: list[np.ndarray]) -> RoughExposure:
     variance = dataset.measurement.covariance(latent.name)
@@ -139,7 +148,7 @@ def rough_exposure(dataset: Dataset, latent: Latent, z: list[np.ndarray]) -> Rou
 
 def _at_measured(dataset: Dataset, exposures: list[RoughExposure]) -> np.ndarray:
     latents = [e.filled for e in exposures] + [np.zeros(()) for _ in dataset.measurement.assigned]
-    return dataset.measurement.as_recorded(dataset.columns.at(latents))
+    return dataset.measurement.as_recorded(dataset.columns.at(latents, within=True))
 
 
 def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
@@ -169,7 +178,7 @@ def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:
 
     offset = 0.0 if dataset.offset is None else dataset.offset
     mean_offset = np.mean(offset)
-    bars = dataset.measurement.covariance(outcome.name)
+    bars = dataset.measurement.covariance(dataset.measurement.noisy_outcome)
     target, drop = dataset.family.rough_target(outcome, offset, bars)
     factor = triangular_factor([*(x[j] for j in others), np.broadcast_to(1.0, n), target])
     factor /= np.sqrt(n)

@@ -10,6 +10,7 @@ from fastme.families.outcome import Blur, Outcome
 from fastme.families.predictive import Eta
 from fastme.likelihood.compiled import slots_at
 from fastme.model.model import Model
+from fastme.numerics.rows import some_rows
 
 ENOUGH_ROWS = 5000  # for a mean over them
 
@@ -24,7 +25,7 @@ def first_fit(model: Model, mode: np.ndarray) -> FirstFit:
         return found
 
     def predictor() -> tuple[Eta, np.ndarray]:
-        most = max(len(segment.terms) for segment in layout.segments)
+        most = max(segment.fan for segment in layout.segments)
         weights, mu, s2 = np.zeros((3, most, dataset.rows, 1))
         for rows, terms in model.described(point, replace(dataset, outcome=None)):
             places = slice(len(terms.mu)), rows
@@ -46,8 +47,9 @@ def _blur(model: Model, mode: np.ndarray, within: bool) -> Blur:
     probes = np.tile(slots, len(first) + 1)  # the last is the fit itself
     probes[model.eta_slots, :-1] = model.effects[:, first] + model.effects[:, second]
     sums, count = np.zeros(probes.shape[1]), 0
-    every = dataset.rows // ENOUGH_ROWS + 1
-    for rows, terms in opened.described(probes, replace(dataset, outcome=None), every):
+    wanted = np.zeros(dataset.rows, bool)
+    wanted[some_rows(dataset.rows, ENOUGH_ROWS)] = True
+    for rows, terms in opened.described(probes, replace(dataset, outcome=None), wanted):
         weights = terms.weights
         apart = terms.mu - (weights * terms.mu).sum(axis=0)
         sums += (weights * (apart**2 + within * terms.s2)).sum(axis=(0, 1))

@@ -1,7 +1,7 @@
 """The parameters of the noisy covariates' true values."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
@@ -46,6 +46,8 @@ def add_exposure(
     latents, is_mixture = ground.dataset.measurement.classical, components > 1
     marks = list(range(components)) if is_mixture else [None]
     intercepts, slopes, covariances = [], [], []
+    if (summed := ground.dataset.summed) and summed.latent < len(latents):
+        latents[summed.latent] = replace(latents[summed.latent], centre=summed.centre, scale=summed.scale)
     for x, rough, variance in zip(latents, ground.exposures, true_variances, strict=True):
         places = np.linspace(-0.8, 0.8, components) * math.sqrt(variance) * is_mixture
         default = COMPONENT_MEAN if is_mixture else Prior("norm", scale=WIDTH)

@@ -11,8 +11,11 @@ from fastme.likelihood.segments import Slots
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET
 from fastme.model.error_parameters import ErrorParameters
+from fastme.model.rough import Groundwork
+from fastme.model.shape import Shape
 from fastme.model.spreads import Spreads
-from fastme.parameters.tape import Expr, Value, log, total
+from fastme.model.unknowns import true_variance
+from fastme.parameters.tape import Expr, Value, log, sqrt, total
 from fastme.parameters.transforms import Parameters
 
 Key = tuple[int, int, int, int]  # of `Slots.log_weights`
@@ -28,7 +31,11 @@ def intercept_correction(regression: Regression) -> Value:
 
 
 def lay_out(
-    parameters: Parameters, regression: Regression, errors: ErrorParameters, spreads: Spreads
+    parameters: Parameters,
+    regression: Regression,
+    errors: ErrorParameters,
+    spreads: Spreads,
+    shape: Shape | None,
 ) -> tuple[Layout, Slots]:
     """A layout that has no segments yet, and the slots that they will need."""
     outputs: list[Value] = []
@@ -64,21 +71,27 @@ def lay_out(
     ]
     components, m = range(len(exposure.log_weights)), len(errors.latent)
     own_places = [*map(place, own)]
+    covariances = [[by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances]
+    given_node, summed = {}, ground.dataset.summed
+    for first in sorted({first for of in covariances for cells in of for first in cells}) if summed else ():
+        entries = outputs[first - len(parameters.start) :][: q * q]
+        given_node[first] = place(_given_node(entries, q, summed.latent if summed else q))
     slots = Slots(
         zero=place([0.0]),
         means=[place_rows(exposure.coefficients(c, k) for k in range(q)) for c in components],
-        covariances=[
-            [by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances
-        ],
+        covariances=covariances,
         errors=by_cell(errors.covariance, [spreads.errors[k] for k in errors.latent]),
         shifts=[place(shifts) for shifts in errors.shifts],
         own=own_places,
         own_given_truth=[*map(place, given_truth)] or own_places,
         log_weights={key: place([w]) for key, w in _log_weights(exposure.log_weights, errors)},
-        has_errors=any(errors.covariance[k][k] for k in range(m)),
-        readings=m,
+        has_error=[bool(errors.covariance[k][k]) for k in range(m)],
+        given_node=given_node,
+        shape=place(_shape_slots(regression, shape)) if shape else 0,
+        curves=place(_combined(regression, _on_curves(ground))),
+        products=place(_combined(regression, _on_products(ground))) * bool(ground.dataset.columns.products),
     )
-    log_prior, first_base, first_slope = map(place, ([parameters.log_prior()], bases, slopes))
+    first_base, first_slope, log_prior = map(place, (bases, slopes, [parameters.log_prior()]))
     # `Model.opened` takes these for the last outputs.
     prevalence, levels = place_rows(errors.prevalence), len(errors.prevalence) + 1
     program, sizes = parameters.tape.compile(outputs), (p, q, len(slopes) // p - q)
@@ -93,10 +106,58 @@ def blur_of(regression: Regression) -> Value:
 
 
 def effects(regression: Regression) -> np.ndarray:
-    """(slot, coefficient): how each inner coefficient moves the slots of `_eta`, in their order."""
+    """(slot, coefficient): how each inner coefficient moves eta's slots, from `Slots.curves` on."""
     ground, places = regression.ground, list(regression.coefficients)
-    slopes = ground.slopes[places].reshape(len(places), ground.slopes[0].size)
-    return np.hstack([ground.bases[places], slopes]).T
+    slopes = ground.straight_slopes.reshape(len(ground.bases), -1)
+    return np.hstack([_on_curves(ground), _on_products(ground), ground.bases, slopes])[places].T
+
+
+def _on_curves(ground: Groundwork) -> np.ndarray:
+    """(column, function): what each inner coefficient multiplies a curve's functions by."""
+    curve, scales = ground.dataset.columns.curve, ground.outcome.scales
+    return (np.arange(len(scales))[:, None] == (curve.columns if curve else [])) / scales[:, None]
+
+
+def _on_products(ground: Groundwork) -> np.ndarray:
+    """(column, latent or extra): the same for its product with the summed latent."""
+    dataset, scales, products = ground.dataset, ground.outcome.scales, ground.dataset.columns.products
+    count = len(dataset.measurement.latents) + bool(dataset.measurement.noisy_outcome)
+    found = np.zeros((len(scales), count * bool(products)))
+    for (j, k, other), size in products.items():
+        assert dataset.summed
+        found[j, k + other - dataset.summed.latent] = size / scales[j]
+    return found
+
+
+def _given_node(entries: list[Value], q: int, k: int) -> list[Value]:
+    """The covariance given latent k, each latent's lean on it, and its sd: see `_core/nodes`."""
+    if k >= q:  # an assigned value has no exposure
+        return [*entries, *[0.0] * q, 1.0]
+    variance = entries[k * q + k]
+    leans = [1.0 if j == k else entries[j * q + k] / variance for j in range(q)]
+    given = [
+        0.0 if k in (i, j) else entries[i * q + j] - leans[i] * entries[j * q + k]
+        for i, j in product(range(q), repeat=2)
+    ]
+    return [*given, *leans, sqrt(variance)]
+
+
+def _shape_slots(regression: Regression, shape: Shape) -> list[Value]:
+    ground, exposure = regression.ground, regression.exposure
+    assert ground.dataset.summed
+    k = ground.dataset.summed.latent
+    variance = true_variance(exposure, k, ground.strata, ground.basis.factor)
+    return shape.slots(exposure.intercepts[k][0].value, variance)
+
+
+def _combined(regression: Regression, weights: np.ndarray) -> list[Value]:
+    """For each entry of the later axes of `weights`, the sum of the coefficients times it."""
+    sums: list[Value] = [0.0] * weights[0].size
+    flat = weights.reshape(len(weights), weights[0].size)
+    for j, i in zip(*np.nonzero(flat), strict=True):
+        if j in regression.coefficients:
+            sums[i] += float(flat[j, i]) * regression.coefficients[j].value
+    return sums
 
 
 def _shift(regression: Regression) -> Value:
@@ -107,23 +168,13 @@ def _shift(regression: Regression) -> Value:
 
 def _eta(regression: Regression) -> tuple[list[Value], list[Value]]:
     """The inner eta's coefficients on z, and those of each latent's and extra's slope."""
-    ground, coefficients = regression.ground, regression.coefficients
-    outcome = ground.dataset.y
-
-    def combined(weights: np.ndarray) -> list[Value]:
-        sums: list[Value] = [0.0] * weights[0].size
-        flat = weights.reshape(len(weights), -1)
-        for j, i in zip(*np.nonzero(flat), strict=True):
-            if j in coefficients:
-                sums[i] += float(flat[j, i]) * coefficients[j].value
-        return sums
-
-    bases = combined(ground.bases)
+    ground, outcome = regression.ground, regression.ground.dataset.y
+    bases = _combined(regression, ground.bases)
     for j, weight in enumerate(ground.basis.weights.get(OFFSET, np.zeros(1)).tolist()[1:], 1):
         bases[j] += weight / outcome.scale
     if not ground.outcome.is_centred:
         bases[0] -= (outcome.centre + _shift(regression)) / outcome.scale
-    slopes = combined(ground.slopes)
+    slopes = _combined(regression, ground.straight_slopes)
     if ground.dataset.measurement.noisy_outcome:
         slopes += [1.0] + [0.0] * (ground.basis.size - 1)
     return bases, slopes

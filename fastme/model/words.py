@@ -35,6 +35,11 @@ def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
     for name in [name for name in model.spread_slopes if is_clear(draws[name])][:MOST_LISTED]:
         spread, _, feature = name.partition(" ~ ")
         found.append(f"{spread} {'rises' if draws[name].mean() > 0 else 'falls'} with {feature}.")
+    if dataset.summed and dataset.summed.is_skewed:
+        name = dataset.measurement.latents[dataset.summed.latent].name
+        skew = draws[f"skew({name})"]
+        side = "right" if skew.mean() > 0 else "left"
+        found.append(f"The true {name} {f'is skewed to the {side}' if is_clear(skew) else 'may be skewed'}.")
     for name in dataset.measurement.names:
         found += design_of(dataset.errors, name).findings(name, draws)
     return [*found, *dataset.family.findings(dataset.y, draws)]
@@ -45,6 +50,9 @@ def _errors(dataset: Dataset) -> Iterator[str]:
     unread = {x.name: (x.counts == 0).sum() for x in measurement.latents if x.stand_in is None}
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
         words = design_of(dataset.errors, name).describe(name, measurement)
+        if name == measurement.noisy_outcome and not dataset.formula.outcome_column:
+            words = f"The ends of each error bar of {name} are carried through {dataset.y.name}. "
+            words += design_of(dataset.errors, name).describe(name, measurement).replace(name, "That", 1)
         count = unread.get(name, 0)
         yield words + f" The fit keeps the {rows_in_words(count)} with no reading." * bool(count)
     if pairs := _correlated(measurement):
@@ -76,7 +84,12 @@ def _assumptions(model: Model) -> Iterator[str]:
 
 
 def _exposure(model: Model) -> str:
-    names = " and ".join(x.name for x in model.dataset.measurement.classical)
+    latents, summed = model.dataset.measurement.classical, model.dataset.summed
+    labels = [f"log {x.name}" if x.is_log else x.name for x in latents]
+    if summed and summed.has_floor and summed.latent < len(latents):
+        label = labels[summed.latent]
+        labels[summed.latent] = f"log({label} {-summed.floor:+g})" if summed.floor else f"log {label}"
+    names = " and ".join(labels)
     shape = f"a mixture of {len(model.components)} normals" if model.components else "normal"
     words = f"The true value of {names} is {shape}"
     if columns := model.regressors:
@@ -85,4 +98,8 @@ def _exposure(model: Model) -> str:
         words += f" around a linear function of {listed}"
     if len(model.strata.labels) > 1:
         words += ", with a spread for each level that it interacts with"
+    if summed and summed.is_skewed:
+        words += f", once {labels[summed.latent]} is freed of any skew or long tails"
+    if logged := [x.name for x, label in zip(latents, labels, strict=True) if label != x.name]:
+        words += f". The mean and sd given for {' and '.join(logged)} are on that scale"
     return words + "."

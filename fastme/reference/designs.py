@@ -97,5 +97,6 @@ def entry(
     values: Values, sd: str, corr: str, latents: list[Latent], j: int, k: int, end: str
 ) -> Any:
     a, b = latents[min(j, k)].name, latents[max(j, k)].name
-    correlation = 1.0 if j == k else values[f"{corr}({a}, {b}{end}"]
+    is_apart = corr == "error_corr" and any(latents[i].sides is not None for i in (j, k))
+    correlation = 1.0 if j == k else 0.0 if is_apart else values[f"{corr}({a}, {b}{end}"]
     return correlation * values[f"{sd}({a}{end}"] * values[f"{sd}({b}{end}"]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from fastme.families.counts import LEAST_DISPERSION, TOTAL
-from fastme.families.links import IDENTITY, LOG
+from fastme.families.links import IDENTITY, LOG, MOMENTS
 from fastme.model.dataset import Dataset
 from fastme.reference.designs import Values
 from fastme.reference.quadrature import log_integral
@@ -24,9 +24,21 @@ def gaussian(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -
     y, normal = dataset.y.values, (mu[:, 0], np.sqrt(variance))
     if len(dataset.y.columns) == 1:
         return stats.norm.logpdf(y, *normal)
-    side = dataset.y.columns[1]
+    side, measured = dataset.y.columns[1], stats.norm.logpdf(y, *normal)
+    if len(dataset.y.columns) > 2:
+        under, over, added = dataset.y.columns[2:] * dataset.y.scale**2
+        measured = _lopsided(mu[:, 0] - y, np.maximum(variance - added, 1e-14), under, over)
     limits = [stats.norm.logcdf(y, *normal), stats.norm.logsf(y, *normal)]
-    return np.select([side > 0, side < 0], limits, stats.norm.logpdf(y, *normal))
+    return np.select([side > 0, side < 0], limits, measured)
+
+
+def _lopsided(gap: np.ndarray, variance: np.ndarray, under: np.ndarray, over: np.ndarray) -> np.ndarray:
+    """The true outcome is N(gap, variance) from the reading. Each half of the bar is a skew normal."""
+    halves = [
+        np.log(bar) / 2 + stats.skewnorm.logpdf(gap, sign * np.sqrt(bar / variance), 0, np.sqrt(bar + variance))
+        for sign, bar in ((-1, under), (1, over))
+    ]
+    return np.logaddexp(*halves) - np.log(np.sqrt(under) + np.sqrt(over))
 
 
 def logistic(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
@@ -66,12 +78,17 @@ INTEGRALS: dict[str, Integral] = {
 def by_mean(
     dataset: Dataset, values: Values, weights: np.ndarray, mu: np.ndarray, s2: np.ndarray
 ) -> np.ndarray:
-    """The log likelihood at the outcome's mean over some normals; each array is (term, row, 1)."""
+    """The log likelihood at the outcome's mean over some normals; each array is (term, row)."""
     family, none = dataset.family, np.zeros((dataset.rows, 1))
+
+    def mean(of: np.ndarray) -> np.ndarray:
+        return (weights * np.where(weights > 0, of, 0)).sum(axis=0)[:, None]
+
     if family.link is IDENTITY:
-        return gaussian(dataset, values, (weights * mu).sum(axis=0), (weights * s2).sum(axis=0))
+        between = (mu - mean(mu)[:, 0]) ** 2 if dataset.y.by_mean == MOMENTS else 0
+        return gaussian(dataset, values, mean(mu), mean(s2 + between))
     if family.link is LOG:
-        mean = (weights * np.exp(mu + s2 / 2)).sum(axis=0)
-        return negative_binomial(dataset, values, np.log(mean), none)
-    logs = [log_integral(special.log_expit, *term)[:, None] for term in zip(mu, s2, strict=True)]
-    return logistic(dataset, values, special.logit((weights * np.exp(logs)).sum(axis=0)), none)
+        return negative_binomial(dataset, values, np.log(mean(np.exp(mu + s2 / 2))), none)
+    chances, matters = np.zeros(mu.shape), weights > 1e-16
+    chances[matters] = np.exp(log_integral(special.log_expit, mu[matters, None], s2[matters, None]))
+    return logistic(dataset, values, special.logit(mean(chances)), none)

@@ -5,19 +5,26 @@ the scaling or arithmetic.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from fastme.data.columns import evaluator_on
+from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.guards import guarded
 from fastme.model.builder import build_model
-from fastme.model.dataset import Dataset, read_dataset
+from fastme.model.dataset import Dataset, read_dataset, rows_used
 from fastme.reference.designs import DESIGNS, entry, error_covariance, reading_shift, record_chance
 from fastme.reference.families import INTEGRALS, Values, by_mean
+from fastme.reference.sources import Sources
 from fastme.reference.spreads import by_row
+from fastme.reference.summed import Nodes
+
+NEGLIGIBLE = 200  # below a row's log density of its measurements
 
 
 class Likelihood:
@@ -42,9 +49,10 @@ class Likelihood:
         errors: Mapping[Any, Any] | None = None,
         offset: str | None = None,
         exposure_components: int = 1,
+        exposure_shape: str = "auto",
         robust: bool = True,
     ) -> None:
-        dataset = read_dataset(formula, data, family, errors, offset, robust)
+        dataset = read_dataset(formula, data, family, errors, offset, robust, exposure_shape)
         for how in dataset.errors.values():
             if type(how).__name__ not in DESIGNS:
                 raise InputError(f"The reference has no {type(how).__name__}. Write it in first.")
@@ -55,30 +63,56 @@ class Likelihood:
         count = exposure_components
         self._components = [f" [{c + 1}]" for c in range(count)] if count > 1 else [""]
         self._regressors = _regressors(dataset)
+        self._nodes = None
+        if dataset.summed:
+            parsed = dataset.formula
+            table = rows_used(Table(data), parsed, dataset.family, dataset.errors, offset)[0]
+            on_rows = evaluator_on(parsed, table, dataset.measurement, dataset.columns)
+            self._nodes = Nodes(dataset, on_rows, model.names)
 
     def __call__(self, values: Values) -> float:
         return float(self.rows(values).sum())
 
     @guarded
     def rows(self, values: Values) -> np.ndarray:
-        """Each row's log likelihood: a sum over mixture components and true levels."""
+        """Each row's log likelihood: a sum over mixture components, true levels and any nodes."""
         dataset, values = self.dataset, by_row(self._model, values)
         terms = []
         for component, version in product(self._components, range(len(self._stratum))):
-            terms.append(self._term(values, component, version))
+            sources = self._sources(values, component, version)
+            if self._nodes:
+                terms.append(self._nodes.terms(values, sources, version, self._overall(values)))
+            else:
+                terms.append(self._term(values, sources, version)[:, None])
             terms[-1][0] += np.log(values.get(f"weight{component}", 1.0))
             terms[-1][0] += self._log_level(values, version)
-        logs, mu, s2 = np.array(terms).swapaxes(0, 1)[..., None]
+        logs, mu, s2 = np.concatenate(terms, axis=1)
         measured = special.logsumexp(logs, axis=0)
-        weights, power = (
-            np.exp(logs - measured),
-            1 if dataset.y.weights is None else dataset.y.weights,
-        )
+        power = np.ones(dataset.rows) if dataset.y.weights is None else dataset.y.weights
         if dataset.y.by_mean:
-            return measured[:, 0] + power * by_mean(dataset, values, weights, mu, s2)
+            return measured + power * by_mean(dataset, values, np.exp(logs - measured), mu, s2)
+
+        # The family sees each term of each row as a row, unless it has next to no weight.
+        term, row = np.nonzero(logs > measured - NEGLIGIBLE)
+        outcome = replace(dataset.y.take(row), original=dataset.y.as_read.take(row))
         integral = INTEGRALS.get(dataset.y.kernels[0], INTEGRALS[dataset.family.name])
-        outcomes = [power * integral(dataset, values, *term) for term in zip(mu, s2, strict=True)]
-        return special.logsumexp(logs[..., 0] + outcomes, axis=0)
+        logs[logs <= measured - NEGLIGIBLE] = -np.inf
+        logs[term, row] += power[row] * integral(
+            replace(dataset, outcome=outcome),
+            {**values, "factor": values["factor"][row]},
+            *(of[term, row, None] for of in (mu, s2)),
+        )
+        return special.logsumexp(logs, axis=0)
+
+    def _overall(self, values: Values) -> tuple[float, float]:
+        """The mean and the sd over all rows of a skewed exposure."""
+        assert self._nodes
+        if not self._nodes.summed.is_skewed:
+            return 0.0, 1.0
+        name, versions = self._nodes.x.name, range(len(self._stratum))
+        means = np.array([self._predictor(values, name, "", version) for version in versions])
+        within = [np.mean(values[f"sd({name}{given})"] ** 2) for given in self._strata]
+        return means.mean(), np.sqrt(means.var() + np.dot(self._model.strata.shares, within))
 
     def _predictor(self, values: Values, name: str, component: str, version: int) -> np.ndarray:
         mean = np.full(self.dataset.rows, values[f"{name} ~ Intercept{component}"])
@@ -95,15 +129,13 @@ class Likelihood:
         with np.errstate(divide="ignore"):
             return np.log(prior * record_chance(self.dataset, values, truth))
 
-    def _term(self, values: Values, component: str, version: int) -> np.ndarray:
-        """For each row: the log density of its readings, and eta's mean and variance given them."""
+    def _sources(self, values: Values, component: str, version: int) -> Sources:
         dataset, n = self.dataset, self.dataset.rows
-        measurement, columns = dataset.measurement, dataset.columns
+        measurement = dataset.measurement
         latents, q = measurement.latents, len(measurement.classical)
         readings = [(k, r) for k, x in enumerate(latents) for r in range(len(x.readings))]
         m = len(readings)
 
-        # Independent sources: the latents, then the errors of the readings and of the outcome.
         size = len(latents) + m + 1
         mean, covariance = np.zeros((n, size)), np.zeros((n, size, size))
         for k, x in enumerate(latents):
@@ -119,42 +151,25 @@ class Likelihood:
         for (i, a), (j, b) in product(enumerate(errors, len(latents)), repeat=2):
             covariance[:, i, j] = error_covariance(dataset, values, a, b)
 
-        # What is seen, and eta, are linear in them.
-        loading, shift = np.zeros((n, m + 1, size)), np.zeros((n, m + 1))
-        seen = np.zeros((n, m))
+        loading, seen = np.zeros((m, size)), np.zeros((n, m))
         for i, (k, r) in enumerate(readings):
-            loading[:, i, [k, len(latents) + i]] = 1
-            shift[:, i] = reading_shift(dataset, values, k, r)
+            loading[i, [k, len(latents) + i]] = 1
+            mean[:, len(latents) + i] = reading_shift(dataset, values, k, r)
             seen[:, i] = latents[k].readings[r]
+        return Sources(mean, covariance, loading, seen)
+
+    def _term(self, values: Values, sources: Sources, version: int) -> np.ndarray:
+        """For each row: the log density of its readings, and eta's mean and variance given them."""
+        dataset, columns = self.dataset, self.dataset.columns
         beta = [values[name] for name in columns.names]
-        offset = 0 if dataset.offset is None else dataset.offset
-        shift[:, m] = np.dot(beta, columns.base[:, version]) + offset
-        loading[:, m, -1] = 1
+        level = np.dot(beta, columns.base[:, version])
+        slopes = np.zeros(sources.mean.shape)
         for (j, k), slope in columns.slopes.items():
-            effect = beta[j] * (slope[version] if slope.ndim else slope) / latents[k].scale
-            loading[:, m, k] += effect
-            shift[:, m] -= effect * latents[k].origin
-        centre = shift + np.einsum("nij,nj->ni", loading, mean)
-        joint = loading @ covariance @ loading.transpose(0, 2, 1)
-
-        return np.array(_condition(seen, centre, joint))
-
-
-def _condition(
-    seen: np.ndarray, centre: np.ndarray, joint: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The log density of what was seen, and the last entry's mean and variance given that."""
-    m, present = seen.shape[1], ~np.isnan(seen)
-    residual = np.where(present, seen - centre[:, :m], 0)
-    among = np.where(present[:, :, None] & present[:, None, :], joint[:, :m, :m], np.eye(m))
-    across = np.where(present, joint[:, :m, m], 0)
-    solved = np.linalg.solve(among, np.stack([residual, across], axis=-1))
-    distance = np.sum(residual * solved[..., 0], axis=1)
-    log_seen = -0.5 * (
-        distance + np.linalg.slogdet(among)[1] + present.sum(axis=1) * np.log(2 * np.pi)
-    )
-    mu = centre[:, m] + np.sum(across * solved[..., 0], axis=1)
-    return log_seen, mu, np.maximum(joint[:, m, m] - np.sum(across * solved[..., 1], axis=1), 0)
+            x = dataset.measurement.latents[k]
+            effect = beta[j] * (slope[version] if slope.ndim else slope) / x.scale
+            slopes[:, k] += effect
+            level -= effect * x.origin
+        return sources.given_readings(level, slopes, dataset.offset)
 
 
 def _regressors(dataset: Dataset) -> dict[str, np.ndarray]:

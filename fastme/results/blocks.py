@@ -6,16 +6,17 @@ from functools import cache
 
 import numpy as np
 
+from fastme.data.table import name_rows
+from fastme.exceptions import InputError
 from fastme.families.predictive import Eta
 from fastme.likelihood.compiled import describe, slots_at
-from fastme.likelihood.layout import Description, Segment, normalised
+from fastme.likelihood.layout import Description, Segment, normalised, rows_in_block
 from fastme.likelihood.segments import Sorter
 from fastme.model.basis import OFFSET
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
-
-CELLS = 2**16  # rows times draws in a block
+from fastme.model.node_rule import covering
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,8 @@ class Posterior:
         count = min(most, self.size)
         return Posterior(self.model, self.points.take(np.arange(count) * self.size // count, 1))
 
-    def split(self, groups: list[np.ndarray]) -> Iterator[np.ndarray]:
-        """Cut each group of rows into blocks."""
-        step = max(CELLS // self.size, 8)
-        for rows in groups:
-            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+    def sorter(self, dataset: Dataset) -> Sorter:
+        return covering(self.model, dataset, self.points)
 
     def describe(self, segment: Segment, moments: bool = False) -> Description:
         return describe(self.model.layout, segment, self.points, moments)
@@ -92,6 +90,11 @@ class Posterior:
         model, dataset, fitted = self.model, new.dataset, self.model.dataset
         inner = [x.inner(x.readings[0]) for x in dataset.measurement.latents]
         columns = dataset.measurement.as_recorded(dataset.columns.at(inner))
+        if (wrong := ~np.isfinite(columns).all(axis=0)).any():
+            raise InputError(
+                f"The formula has no value at {name_rows(dataset.labels, wrong)}. Give true values "
+                "at which each of its terms is finite."
+            )
         offset = np.zeros(dataset.rows) if dataset.offset is None else dataset.offset
         if dataset.family.has_baseline:
             columns = columns - model.column_means[:, None]
@@ -103,17 +106,18 @@ class Posterior:
         for cell in np.unique(cells):
             own = self.own(model.slots.own_given_truth[cell])
             origin = fitted.y.centre + dataset.family.intercept_shift(own, fitted.y)
-            for rows in self.split([np.flatnonzero(cells == cell)]):
+            group = np.flatnonzero(cells == cell)
+            for rows in np.array_split(group, -(-len(group) // rows_in_block(self.size))):
                 eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
                 yield _exact(rows, (eta - origin) / fitted.y.scale, own, new.context[rows])
 
     def _conditioned(
         self, dataset: Dataset, context: np.ndarray, wanted: np.ndarray | None = None
     ) -> Iterator[Block]:
-        sorter, outcome = self.model.sorter(dataset), dataset.outcome
+        sorter, outcome = self.sorter(dataset), dataset.outcome
         unspanned = None if outcome else self._unspanned_offset(dataset.offset, sorter)
         places, own = self.model.given_truth().slots.own, cache(self.own)
-        for rows in self.split(_among(sorter.groups(), wanted)):
+        for rows in sorter.blocks(self.size, wanted):
             found = self.describe(sorter.row_by_row(rows))
             mu = found.mu if unspanned is None else found.mu + unspanned[rows, None]
             weights, log_measured = normalised(found.log_weight)
@@ -141,8 +145,8 @@ class Posterior:
         fitted, sorters = self.model.dataset.y, []
         for value in (0.0, 1.0):
             outcome = dataset.family.with_values(fitted, np.full(dataset.rows, value))
-            sorters.append(self.model.sorter(replace(dataset, outcome=outcome)))
-        for rows in self.split(_among(sorters[0].groups(), wanted)):
+            sorters.append(self.sorter(replace(dataset, outcome=outcome)))
+        for rows in sorters[0].blocks(self.size, wanted):
             both = (self.describe(sorter.row_by_row(rows)) for sorter in sorters)
             no, yes = (normalised(found.log_weight + found.log_likelihood)[1] for found in both)
             block = _exact(rows, yes - no, np.empty((0, self.size)), np.ones(len(rows)))
@@ -155,7 +159,3 @@ class Posterior:
 def _exact(rows: np.ndarray, eta: np.ndarray, own: np.ndarray, context: np.ndarray) -> Block:
     zeros, ones = (np.broadcast_to(value, (1, *eta.shape)) for value in (0.0, 1.0))
     return Block(rows, Eta(eta[None], zeros, own, context[:, None]), ones, zeros[0])
-
-
-def _among(groups: list[np.ndarray], wanted: np.ndarray | None) -> list[np.ndarray]:
-    return groups if wanted is None else [rows[wanted[rows]] for rows in groups]

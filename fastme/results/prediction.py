@@ -12,10 +12,11 @@ from fastme.data.units import convert, unit_of
 from fastme.exceptions import InputError
 from fastme.families.links import TIMES
 from fastme.families.predictive import CommonNoise, Noise
+from fastme.likelihood.layout import CELLS
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows
-from fastme.results.blocks import CELLS, Block, Posterior
+from fastme.results.blocks import Block, Posterior
 from fastme.results.summary import check_level, intervals
 from fastme.sampling.settings import Seed, generators
 
@@ -79,11 +80,14 @@ def _draw(model: Model, block: Block, repeats: int, noise: Noise) -> np.ndarray:
     eta = block.eta
     mu, s2, own = (np.tile(values, repeats) for values in (eta.mu[0], eta.s2[0], eta.own))
     if len(eta.mu) > 1:
-        chosen = noise.uniform(mu.shape)
-        for term, before in enumerate(np.cumsum(block.weights[:-1], axis=0), 1):
-            is_later = chosen > np.tile(before, repeats)
-            mu = np.where(is_later, np.tile(eta.mu[term], repeats), mu)
-            s2 = np.where(is_later, np.tile(eta.s2[term], repeats), s2)
+        chosen = np.broadcast_to(noise.uniform(mu.shape), mu.shape).reshape(len(mu), repeats, -1)
+        before, terms = np.zeros((len(mu), 1, chosen.shape[2])), np.zeros(chosen.shape, np.int16)
+        for weights in block.weights[:-1]:
+            before += weights[:, None]
+            terms += chosen > before
+        mu, s2 = (
+            np.take_along_axis(of.swapaxes(0, 1), terms, 1).reshape(mu.shape) for of in (eta.mu, eta.s2)
+        )
     eta = replace(eta, mu=mu, s2=s2, own=own)
     return np.asarray(model.dataset.family.draw(eta, model.dataset.y, noise), dtype=float)
 

@@ -1,6 +1,6 @@
 """What `fit` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -11,7 +11,8 @@ from fastme.arguments import whole_number
 from fastme.guards import guarded
 from fastme.model import words
 from fastme.model.new_rows import read_new_rows
-from fastme.results import export, prediction
+from fastme.results import curve_panels, export, prediction
+from fastme.results.curves import curve
 from fastme.results.fit import COLUMNS, Fit
 from fastme.results.loo import Loo, cross_validate
 from fastme.results.report import Panel, Report, figures
@@ -28,8 +29,10 @@ class RegressionFit(Fit):
 
     def __init__(self, view: View, info: dict[str, Any]) -> None:
         title = f"{view.dataset.family.title}: {view.dataset.formula.text}"
-        heading = Report(title, words.facts(view.model, info["allowed_for"], info["mswd"]))
-        super().__init__(view.draws, view.model.priors, info, heading)
+        facts = words.facts(view.model, info["allowed_for"], info["mswd"])
+        info["straight_line_p"] = evidence = curve_panels.evidence(view)
+        facts += [("Curve", curve_panels.evidence_in_words(*of)) for of in evidence.items()]
+        super().__init__(view.draws, view.model.priors, info, Report(title, facts))
         self._view = view
 
     @guarded
@@ -68,6 +71,53 @@ class RegressionFit(Fit):
             return table.assign(
                 naive=ratio, naive_sd=ratio * sd, naive_lower=lower, naive_upper=upper
             )
+
+    @guarded
+    def curve(
+        self,
+        variable: str,
+        at: Any = None,
+        reference: Any = None,
+        *,
+        by: Any = None,
+        level: float = 0.95,
+        exp: bool = False,
+    ) -> pd.DataFrame:
+        """The linear predictor at each of several true values, less that at a reference value.
+
+        Any variable that this one interacts with is averaged over the fitted rows, or up to 5,000
+        evenly spread ones.
+
+        Parameters
+        ----------
+        variable : str
+            Any of the formula's, noisy or exact.
+        at : list
+            By default its levels, or 25 values across the middle 95% of the rows.
+        reference : number or level
+            By default its first level, or its median. `attrs["reference"]` says which was used.
+        by : str or dict
+            A curve for each level of another variable, or at the values in {"age": [50, 70]}.
+        level : float
+            The probability of each pointwise interval.
+        exp : bool
+            Give odds, rate or hazard ratios.
+
+        Returns
+        -------
+        DataFrame
+            median, lower and upper; then naive, naive_lower and naive_upper, which ignore the errors.
+
+        Examples
+        --------
+        >>> import fastme, numpy as np
+        >>> x, error, noise = np.random.default_rng(0).normal(size=(3, 2000))
+        >>> data = {"x": x + 0.5 * error, "y": x**2 + noise}
+        >>> fit = fastme.fit("y ~ x + I(x**2)", data, errors={"x": fastme.Known(sd=0.5)}, seed=1)
+        >>> fit.curve("x", at=[-2, 2], reference=0)[["median", "naive"]].round().to_numpy().tolist()
+        [[4.0, 3.0], [4.0, 3.0]]
+        """
+        return curve(self._view, variable, at, reference, by, level, exp)
 
     @guarded
     def predict(
@@ -232,6 +282,7 @@ class RegressionFit(Fit):
             if (name := f"reliability({x.name})") in self.draws
         }
         rest = [name for name in self.draws if name not in outcome and name not in reliabilities]
+        hidden = curve_panels.spline_columns(model.dataset)
         naive = self._view.contrast
         missing = (np.nan, np.nan) if naive else ()
         more = f" ({MOST_SHOWN} of {len(rest)}: see summary)" * (len(rest) > MOST_SHOWN)
@@ -239,9 +290,10 @@ class RegressionFit(Fit):
             Panel(
                 "Coefficients",
                 [*COLUMNS, *(("naive", "naive sd") if naive else ())],
-                [self._row(name, naive.get(name, missing)) for name in outcome],
+                [self._row(name, naive.get(name, missing)) for name in outcome if name not in hidden],
             ),
-            self._ratios(),
+            self._ratios(hidden),
+            *curve_panels.panels(self._view),
             Panel(
                 "Reliability of one reading",
                 COLUMNS,
@@ -255,13 +307,13 @@ class RegressionFit(Fit):
         ]
         return [table for table in tables if table.rows]
 
-    def _ratios(self) -> Panel:
+    def _ratios(self, hidden: Container[str]) -> Panel:
         """Medians, as the mean of a ratio would change with the direction of the comparison."""
         dataset, rows = self._view.dataset, []
         naive = self._view.contrast
         intercept = dataset.columns.intercept
         for name in self._view.model.coefficients if dataset.family.link.ratio else ():
-            if intercept is None or name != dataset.columns.names[intercept]:
+            if name not in hidden and (intercept is None or name != dataset.columns.names[intercept]):
                 draws = self.draws[name]
                 logs = [interval(draws, 0)[0], *interval(draws, 0.95)]
                 logs += _wald(*naive.get(name, (np.nan, np.nan)), 0.95) if naive else ()

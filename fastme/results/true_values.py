@@ -21,26 +21,32 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
         )
     means, variances = np.empty((2, len(latents), dataset.rows))
     chances = np.zeros((len(discrete.levels) if discrete else 0, dataset.rows))
-    sorter = posterior.model.sorter(dataset)
-    for rows in posterior.split(sorter.groups()):
+    sorter = posterior.sorter(dataset)
+    for rows in sorter.blocks(posterior.size):
         segment = sorter.row_by_row(rows)
         found = posterior.describe(segment, moments=bool(latents))
         weights = normalised(found.log_weight + found.log_likelihood)[0] / posterior.size
-        for k in range(len(latents)):
-            means[k, rows] = mean = np.einsum("trd,trd->r", weights, found.means[k])
-            squares = found.variances[k] + (found.means[k] - mean[:, None]) ** 2
+        for k, x in enumerate(latents):
+            centres, spreads = found.means[k], found.variances[k]
+            if x.is_log:  # of a log-normal, over exp(x.centre)
+                centres = np.exp(x.scale * centres + x.scale**2 * spreads / 2)
+                spreads = centres**2 * np.expm1(x.scale**2 * spreads)
+            means[k, rows] = mean = np.einsum("trd,trd->r", weights, centres)
+            squares = spreads + (centres - mean[:, None]) ** 2
             variances[k, rows] = np.einsum("trd,trd->r", weights, squares)
-        shares = weights.sum(axis=2)
+        shares = weights.reshape(len(segment.terms), -1, *weights.shape[1:]).sum(axis=(1, 3))
         for level, of_level in enumerate(chances):
             is_at_level = [term.level == level for term in segment.terms]
             of_level[rows] = shares[is_at_level].sum(0) / shares.sum(0)
 
     columns = {}
-    for x, mean, variance in zip(latents, means, variances, strict=True):
+    for k, (x, mean, variance) in enumerate(zip(latents, means, variances, strict=True)):
         if x.is_proxy:
             continue
-        columns[f"{x.name}_mean"] = x.origin + x.scale * mean
-        columns[f"{x.name}_sd"] = x.scale * np.sqrt(np.where(variance > ROUNDING, variance, 0))
+        origin = x.centre if dataset.summed and dataset.summed.latent == k else x.origin
+        origin, unit = (0, np.exp(x.centre)) if x.is_log else (origin, x.scale)
+        columns[f"{x.name}_mean"] = origin + unit * mean
+        columns[f"{x.name}_sd"] = unit * np.sqrt(np.where(variance > ROUNDING, variance, 0))
     if discrete and len(chances) == 2:
         columns[f"{discrete.name}_probability"] = chances[1]
     elif discrete:

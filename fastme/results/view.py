@@ -44,6 +44,25 @@ class View:
     @cached_property
     def naive(self) -> dict[str, tuple[float, float]]:
         """The mode and sd of each outcome parameter with the errors ignored, if that can be had."""
+        return {n: (value, float(np.linalg.norm(axes))) for n, (value, axes) in self._naive.items()}
+
+    def naive_coefficients(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """For each of the formula's columns: that mode, and its row of a root of the covariance."""
+        if not self._naive:
+            return None
+        none = 0.0, 0 * next(iter(self._naive.values()))[1]
+        values, axes = zip(*(self._naive.get(n, none) for n in self.dataset.columns.names), strict=True)
+        return np.array(values), np.array(axes)
+
+    def coefficient_draws(self, most: int) -> np.ndarray:
+        """(column, draw), for about that many. A Cox model's intercept, which has none, is 0."""
+        any_draws = self.draws[self.model.names[0]]
+        step, kept = -(-any_draws.size // most), self.model.coefficients
+        found = (self.draws[n] if n in kept else 0 * any_draws for n in self.dataset.columns.names)
+        return np.array([draws[:, ::step].reshape(-1) for draws in found])
+
+    @cached_property
+    def _naive(self) -> dict[str, tuple[float, np.ndarray]]:
         names = {*self.model.coefficients, *self.model.family_parameters}
         names -= {TOTAL}  # no error, no blur
         priors = {name: prior for name, prior in self.given_priors.items() if name in names}
@@ -52,5 +71,4 @@ class View:
         except InputError:  # a proxy that is also a covariate, say, or too few measured rows
             return {}
         values, changes = plain.linearised(find_mode(plain.density(), plain.start, tolerance=1e-4))
-        sds = np.linalg.norm(changes, axis=1)
-        return {n: (float(values[j]), float(sds[j])) for j, n in enumerate(plain.names)}
+        return {name: (float(values[j]), changes[j]) for j, name in enumerate(plain.names)}

@@ -46,6 +46,7 @@ def sensitivity(
     priors: Mapping[str, Any] | None = None,
     offset: str | None = None,
     exposure_components: int = 1,
+    exposure_shape: str = "auto",
     robust: bool = True,
     terms: str | Iterable[str] | None = None,
     level: float = 0.95,
@@ -56,7 +57,7 @@ def sensitivity(
 
     Parameters
     ----------
-    formula, data, family, priors, offset, exposure_components, robust
+    formula, data, family, priors, offset, exposure_components, exposure_shape, robust
         As for `fastme.fit`.
     variable : str
         The variable whose error is in doubt.
@@ -113,12 +114,12 @@ def sensitivity(
     family = read_family(family)
     data, errors_at = assume(formula, data, family, errors, offset, robust, variable, kind)
     entries = [errors_at(size) for size in sizes]  # so that a bad one is refused at once
-    first = read_dataset(formula, data, family, entries[0], offset, robust)
+    first = read_dataset(formula, data, family, entries[0], offset, robust, exposure_shape)
     names = _read_terms(terms, first, variable)
 
     def fit_at(entry: Mapping[Any, ErrorDesign]) -> RegressionFit:
         with listen():  # what it warns of is in its info
-            dataset = read_dataset(formula, data, family, entry, offset, robust, like=first)
+            dataset = read_dataset(formula, data, family, entry, offset, robust, exposure_shape, first)
             for settings in runs:
                 result = fit_dataset(dataset, priors, exposure_components, settings, perf_counter())
                 if result.info["draws_trusted"]:

@@ -20,7 +20,7 @@ cdef inline vec cell(Rows rows, Py_ssize_t column, Py_ssize_t i) noexcept nogil:
 
 cdef struct Logs:
     # Row i's value is part[i] + power * log(factor[i]), so that a block needs only one log.
-    # A family's power is 1, -1, or -1/2 times the block's mass.
+    # A family's power is 1, -1, or -1/2 times the block's mass. With 0 there is no factor.
     vec[BLOCK] part
     vec[BLOCK] factor
     double power
@@ -68,7 +68,7 @@ cdef register(str name, Family family):
 
 
 cdef inline vec row_log(const Logs* logs, Py_ssize_t i) noexcept nogil:
-    return logs.part[i] + logs.power * vlog(logs.factor[i])
+    return logs.part[i] + logs.power * vlog(logs.factor[i]) if logs.power else logs.part[i]
 
 
 cdef vec total_log(const Logs* logs, Py_ssize_t size) noexcept nogil:

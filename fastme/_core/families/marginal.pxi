@@ -11,6 +11,7 @@ cdef struct Link:
     void (*average)(Block*, Rows, Marginal*) noexcept nogil  # mu becomes nu; NULL if it is already
     vec (*inverse)(vec nu, vec* slope) noexcept nogil
     vec (*forward)(const vec* mean) noexcept nogil
+    bint with_spread  # the variance between the terms is added to that within them
 
 
 cdef dict LINKS = {}
@@ -76,6 +77,7 @@ cdef vec log_odds(const vec* mean) noexcept nogil:
     return vlog(mean[0] / at_least(1.0 - mean[0], 1e-16))
 
 
-register_link("identity", Link(NULL, same_mean, same))
-register_link("log", Link(average_rate, rate, log_rate))
-register_link("logit", Link(average_chance, chance, log_odds))
+register_link("identity", Link(NULL, same_mean, same, False))
+register_link("moments", Link(NULL, same_mean, same, True))
+register_link("log", Link(average_rate, rate, log_rate, False))
+register_link("logit", Link(average_chance, chance, log_odds, False))

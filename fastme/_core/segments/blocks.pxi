@@ -65,7 +65,7 @@ cdef inline void set_up(const Place* at, Block* block, Window window) noexcept n
     block.segment_size = segment.rows // LANES if at.model.rows_in_lanes else segment.rows
     block.exact, block.mass = segment.exact, segment.mass
     block.own, block.differentiate = at.model.value + segment.own, at.model.differentiate
-    block.summed = not at.model.apart and (segment.term_count == 1 or segment.by_mean)
+    block.summed = not at.model.apart and (segment.fan == 1 or segment.by_mean)
 
 
 cdef inline bint is_averaged(const Segment* segment) noexcept nogil:

@@ -27,7 +27,7 @@ cdef class RegressionDensity(Density):
         self.segments = <Segment*> self.arena.take(self.segment_count * sizeof(Segment))
         for s in range(self.segment_count):
             mirror_segment(&self.segments[s], layout.segments[s], self.arena)
-        mirror_model(&self.model, layout, self.tape, self.arena)
+        mirror_model(&self.model, self.segments, layout, self.tape, self.arena)
 
     cdef vec log_likelihood(self, bint rows_in_lanes, bint differentiate) noexcept nogil:
         cdef vec total = splat(0.0)
@@ -84,7 +84,7 @@ cdef class RegressionDensity(Density):
         arrays = []
         for s in range(self.segment_count):
             segment = &self.segments[s]
-            arrays.append(np.empty((fields, segment.term_count, segment.rows, count)))
+            arrays.append(np.empty((fields, segment.fan, segment.rows, count)))
             out, start = arrays[s], 0
             with nogil:
                 while start < count:

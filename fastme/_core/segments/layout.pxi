@@ -53,6 +53,8 @@ cdef struct Segment:
     const double* known_value
     Py_ssize_t term_count
     Term* terms
+    Py_ssize_t fan  # the workspaces that they fill: one each, or one for each node
+    Nodes nodes
 
 
 cdef struct Workspace:  # one term's share of a block of rows
@@ -75,12 +77,14 @@ cdef struct Model:
     bint rows_in_lanes
     bint differentiate
     bint apart  # each row's own value is wanted
-    Workspace* spaces  # one for each term, and one more
+    Workspace* spaces  # a fan of them, and one more
     vec* predictors
     vec* seeds
     vec* row_work
     vec* folded  # coefficients on a segment's columns
     vec* score
+    vec* table  # of a segment's nodes
+    vec* table_adjoint
 
 
 cdef const int* ints(const int[::1] values) except? NULL:
@@ -106,7 +110,9 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
     s.readings, s.latent = len(segment.latent), ints(segment.latent)
     s.shift, s.error = ints(segment.shift), ints(segment.error)
     s.known_column, s.known_value = ints(segment.known_column), doubles(segment.known_value)
-    s.term_count = len(segment.terms)
+    s.term_count, s.fan = len(segment.terms), segment.fan
+    if segment.nodes:
+        mirror_nodes(&s.nodes, segment.nodes)
     s.terms = <Term*> arena.take(s.term_count * sizeof(Term))
     for t, term in enumerate(segment.terms):
         s.terms[t] = Term(
@@ -115,9 +121,9 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
         )
 
 
-cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
+cdef mirror_model(Model* model, const Segment* segments, layout, Tape tape, Arena arena):
     """Copy the layout's sizes, and take all the scratch that an evaluation will need."""
-    cdef Py_ssize_t t, terms = 1 + max([len(s.terms) for s in layout.segments], default=1)
+    cdef Py_ssize_t t, table = 0, terms = 1 + max([s.fan for s in layout.segments], default=1)
     cdef Py_ssize_t readings = max([len(s.latent) for s in layout.segments], default=0)
     cdef Block* block
     model.columns, model.latents, model.extras = layout.columns, layout.latents, layout.extras
@@ -129,6 +135,9 @@ cdef mirror_model(Model* model, layout, Tape tape, Arena arena):
     model.row_work = arena.vectors(row_work_size(readings, model.latents))
     model.folded = arena.vectors(model.columns + readings)
     model.score = arena.vectors(model.columns + readings)
+    for t in range(len(layout.segments)):
+        table = max(table, segments[t].nodes.count * segments[t].nodes.stride)
+    model.table, model.table_adjoint = arena.vectors(table), arena.vectors(table)
     model.spaces = <Workspace*> arena.take(terms * sizeof(Workspace))
     for t in range(terms):
         block = &model.spaces[t].outcome

@@ -43,12 +43,21 @@ cdef void evaluate_term(Place at, Workspace* space, Window window) noexcept nogi
 
 
 cdef void visit_rows(Place at, Workspace* space, bint backward) noexcept nogil:
+    set_predictors(&at)
+    condition_rows(at, space, backward)
+    if backward:
+        add_seeds(&at)
+    visit_prevalence(at, space, backward)
+
+
+cdef void condition_rows(Place at, Workspace* space, bint backward) noexcept nogil:
     """The same loop, compiled once more for each of the commonest sizes."""
     cdef Py_ssize_t m = at.segment.readings, q = at.model.latents
     cdef vec[64] work
-    set_predictors(&at)
     if m == 0 and q == 0:
         visit_sized(at, carve_row(work, 0, 0), space, backward)
+    elif m == 0 and q == 1:
+        visit_sized(at, carve_row(work, 0, 1), space, backward)
     elif m == 1 and q == 1:
         visit_sized(at, carve_row(work, 1, 1), space, backward)
     elif m == 2 and q == 1:
@@ -61,10 +70,6 @@ cdef void visit_rows(Place at, Workspace* space, bint backward) noexcept nogil:
         visit_sized(at, carve_row(work, 3, 2), space, backward)
     else:
         visit_sized(at, carve_row(at.model.row_work, m, q), space, backward)
-    if backward:
-        add_seeds(&at)
-    if at.term.level >= 0:
-        visit_prevalence(at, space, backward)
 
 
 cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward) noexcept nogil:
@@ -102,6 +107,8 @@ cdef void visit_prevalence(Place at, Workspace* space, bint backward) noexcept n
     cdef const Model* model = at.model
     cdef Py_ssize_t k, p = model.columns, later = model.levels - 1
     cdef Py_ssize_t own = at.term.level - 1, first = model.prevalence
+    if at.term.level < 0:
+        return
     for k in range(later):
         predict(model.value + first + k * p, p, at.rows, at.size, model.seeds + k * BLOCK)
     if later == 1:  # compiled once more, without the loops over levels
@@ -161,7 +168,7 @@ cdef vec sum_over_terms(
     """The log of each row's sum, added over rows."""
     cdef Logs sums
     cdef Workspace* space
-    cdef vec scale, factor
+    cdef vec scale
     cdef Py_ssize_t i, t
     sums.power = 1
     fill(sums.part, window.size, splat(-INFINITY))
@@ -172,16 +179,39 @@ cdef vec sum_over_terms(
             sums.part[i] = larger(spaces[t].weight[i], sums.part[i])
     for t in range(count):
         space = &spaces[t]
-        for i in range(window.size):  # on real rows a power is 1, -1 or -1/2, so no log is needed
-            factor, scale = space.outcome.out.factor[i], space.measurement.factor[i]
-            if space.outcome.out.power < 0:
-                scale *= factor * factor if space.outcome.out.power == -1 else factor
-                factor = splat(1.0)
-            space.weight[i] = quick_exp(space.weight[i] - sums.part[i]) * (factor / root(scale))
-            sums.factor[i] += space.weight[i]
+        if space.measurement.power:
+            add_term(space, &sums, window.size, True, space.outcome.out.power)
+        elif space.outcome.out.power == 1:  # nodes are many, so each case is compiled apart
+            add_term(space, &sums, window.size, False, 1)
+        elif space.outcome.out.power == -1:
+            add_term(space, &sums, window.size, False, -1)
+        else:
+            add_term(space, &sums, window.size, False, -0.5)
     if with_weights:
         for i in range(window.size):
             scale = masked(window, inverse(sums.factor[i]))
             for t in range(count):
                 spaces[t].weight[i] *= scale
     return total_log(&sums, window.size)
+
+
+cdef inline void add_term(
+    Workspace* space, Logs* sums, Py_ssize_t size, bint has_scale, double power
+) noexcept nogil:
+    """On real rows a power is 1, -1 or -1/2, so no log is needed."""
+    cdef vec weight, factor, scale
+    cdef Py_ssize_t i
+    for i in range(size):
+        weight, factor = quick_exp(space.weight[i] - sums.part[i]), space.outcome.out.factor[i]
+        if has_scale:
+            scale = space.measurement.factor[i]
+            if power < 0:
+                scale *= factor * factor if power == -1 else factor
+                factor = splat(1.0)
+            weight *= factor / root(scale)
+        elif power == 1:
+            weight *= factor
+        else:
+            weight /= factor if power == -1 else root(factor)
+        space.weight[i] = weight
+        sums.factor[i] += weight

@@ -1,0 +1,234 @@
+"""Choose each row's nodes, so that the user never does, and check them against the draws.
+
+What moves a posterior is how the error of the log likelihood varies over it. To first order, the sd
+of that error bounds the shift of any mean, in that parameter's own sds.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastme.families.links import LOG, REAL
+from fastme.likelihood.compiled import density_of, describe
+from fastme.likelihood.grid import Rule
+from fastme.likelihood.layout import Layout, Segment, normalised
+from fastme.likelihood.node_segments import MOST_NODES, NodeSorter
+from fastme.likelihood.segments import Sorter, split_by
+from fastme.model.dataset import Dataset
+from fastme.model.model import Model
+from fastme.sampling.mode import Normal
+
+ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
+TUNING_DRAWS, CHECKING_DRAWS = 8, 32
+SPREAD = 1.3  # of the tuning draws, over the posterior's
+BATCH_ROWS, BLOCK_CELLS = 8192, 2**18
+MOST_ROUNDS = 12
+TAIL = 0.1  # the mass left out on either side, over the error allowed
+BIAS = 0.03  # how much an error counts that is the same at every draw
+CROWDED = 96  # nodes on a row, beyond which its window is trimmed before it is resolved
+AFTER_FIT = 1e-4  # the error allowed in one row's prediction
+WARNING = (
+    "The sum over the true values of {name!r} is too coarse, even at its finest: it may shift a "
+    "mean by {shift:.2g} of its sd. The outcome, or a reading, all but fixes them. Leave out "
+    "robust=False, give the outcome's error bars, or use a smoother term."
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Some rows under one rule, at a few points."""
+
+    logs: np.ndarray  # (row, point): the log likelihood
+    bulk: np.ndarray  # (end, row): the window that holds all but the tails
+    peaks: np.ndarray  # the same with every peak, however low, since it may be unresolved
+    is_cut: np.ndarray  # (end, row): the bulk reaches the window's end
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    layout: Layout
+    sorter: NodeSorter
+    points: np.ndarray
+    tolerance: float  # for one row
+
+    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows that have a choice of nodes, with the group of each."""
+        groups = [rows for rows in self.sorter.groups() if self.sorter.has_choice(rows[0])]
+        rows = np.concatenate([*groups, np.empty(0, int)])
+        ends = np.cumsum([len(group) for group in groups])
+        for start in range(0, len(rows), BATCH_ROWS):
+            part = rows[start : start + BATCH_ROWS]
+            yield part, np.searchsorted(ends, start + np.arange(len(part)), "right")
+
+    def look(self, rows: np.ndarray, groups: np.ndarray, rule: Rule, ends: bool = True) -> Survey:
+        """The sorter is left with that rule for those rows."""
+        self.sorter.rule[rows] = rule
+        count, windows = self.points.shape[1], np.zeros((3, 2, len(rows)))
+        logs, parts = np.empty((len(rows), count)), []
+        for part in split_by(groups, np.log2(np.maximum(rule.counts, 32)).astype(int)):
+            size = max(BLOCK_CELLS // (count * self.sorter.fan(rows[part])), 8)
+            parts += np.array_split(part, -(-len(part) // size))
+        for part, segment in zip(parts, self.sorter.laid_out(rows[p] for p in parts), strict=True):
+            found = describe(self.layout, segment, self.points)
+            with np.errstate(invalid="ignore"):
+                joint = found.log_weight + found.log_likelihood
+                weights, logs[part] = normalised(joint)
+                if ends and segment.link == LOG.name:  # the mean rate lies further out
+                    weights = np.maximum(weights, normalised(joint + found.mu)[0])
+            if ends:
+                windows[..., part] = self._ends(segment, weights, joint[..., 0])
+        return Survey(np.nan_to_num(logs), windows[0], windows[1], windows[2] > 0)
+
+    def _ends(self, segment: Segment, weights: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        assert segment.nodes
+        places, steps, counts = segment.node_places()
+        shape, each = (-1, segment.nodes.most, segment.rows), np.arange(segment.rows)
+        mass = np.fmax.reduce(weights, axis=2).reshape(shape).sum(axis=0)
+        logs = np.pad(logs.reshape(shape), ((0, 0), (1, 1), (0, 0)), constant_values=np.inf)
+        is_peak = (logs[:, 1:-1] > np.maximum(logs[:, :-2], logs[:, 2:])).any(axis=0)
+        is_peak &= np.arange(len(mass))[:, None] < counts - 1
+
+        def hull(is_inside: np.ndarray) -> np.ndarray:
+            return np.minimum([is_inside.argmax(0), len(mass) - 1 - is_inside[::-1].argmax(0)], counts - 1)
+
+        tail = TAIL * self.tolerance
+        is_bulk = (mass.cumsum(axis=0) > tail) & (mass[::-1].cumsum(axis=0)[::-1] > tail)
+        bulk, peaks, outward = hull(is_bulk), hull(is_bulk | is_peak), np.array([[-1], [1]])
+        return np.array(
+            [
+                places[bulk, each] + 0.2 * outward * steps,
+                places[peaks, each] + 2.0 * outward * steps,
+                [bulk[0] == 0, bulk[1] == counts - 1],
+            ]
+        )
+
+    def errors(self, logs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Of each row, over what is allowed."""
+        gaps = (logs - truth).clip(-1e6, 1e6)
+        return (gaps.std(axis=1) + BIAS * np.abs(gaps.mean(axis=1))) / self.tolerance
+
+    def resolve(self, rows: np.ndarray, groups: np.ndarray) -> tuple[Rule, Survey]:
+        """Widen and refine until halving the steps changes nothing; and what that last look saw."""
+        rule = self.sorter.rule[rows]
+        seen, active = self.look(rows, groups, rule), np.arange(len(rows))
+        for _ in range(MOST_ROUNDS):
+            wider = self._widened(rule[active], 0.5 * seen.is_cut[:, active])
+            is_wider = (wider.high - wider.low > (rule.high - rule.low)[active]) & _fits(wider)
+            if not len(active := active[is_wider]):
+                break
+            rule[active] = wider = wider[is_wider]
+            _update(seen, active, self.look(rows[active], groups[active], wider))
+        active = np.arange(len(rows))
+        for _ in range(MOST_ROUNDS):
+            crowded = active[rule[active].counts > CROWDED]
+            rule.low[crowded], rule.high[crowded] = seen.peaks[:, crowded]
+            finer = replace(rule[active], level=rule.level[active] + 2)
+            found = self.look(rows[active], groups[active], finer)
+            is_coarse = (self.errors(seen.logs[active], found.logs) > 1) & _fits(finer)
+            _update(seen, active, found)
+            if not len(active := active[is_coarse]):
+                break
+            rule[active] = finer[is_coarse]
+        return rule, seen
+
+    def economise(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Leave each row the coarsest rule that serves. Gives their summed error at each point."""
+        rule, seen = self.resolve(rows, groups)
+        gaps, active = np.zeros(seen.logs.shape), np.arange(len(rows))
+        trial, coarsest = Rule(rule.level.copy(), *seen.bulk), self.sorter.coarsest(rows)
+        while len(active):
+            logs = self.look(rows[active], groups[active], trial[active], ends=False).logs
+            serves = self.errors(logs, seen.logs[active]) <= 1
+            active = active[serves]
+            rule[active], gaps[active] = trial[active], logs[serves] - seen.logs[active]
+            trial.level[active] -= 1
+            active = active[(trial[active].counts > 4) & (trial.level >= coarsest)[active]]
+        self.sorter.rule[rows] = rule
+        return gaps.sum(axis=0)
+
+    def _widened(self, rule: Rule, shares: np.ndarray) -> Rule:
+        """At each end by its share of the window, but not beyond the exposure's reach."""
+        (least, most), width = self.sorter.summed_over.reach, rule.high - rule.low
+        low = np.minimum(rule.low, np.maximum(rule.low - shares[0] * width, least))
+        high = np.maximum(rule.high, np.minimum(rule.high + shares[1] * width, most))
+        return Rule(rule.level, low.astype(rule.low.dtype), high.astype(rule.high.dtype))
+
+    def stricter(self) -> Rule:
+        rule = self._widened(self.sorter.rule, np.array([0.25, 0.25]))
+        return replace(rule, level=rule.level + 2)
+
+
+def _fits(rule: Rule) -> np.ndarray:
+    return rule.counts <= MOST_NODES
+
+
+def _update(whole: Survey, rows: np.ndarray, part: Survey) -> None:
+    whole.logs[rows] = part.logs
+    for name in ("bulk", "peaks", "is_cut"):
+        getattr(whole, name)[:, rows] = getattr(part, name)
+
+
+def points_around(model: Model, mode: Normal) -> np.ndarray:
+    """To tune at. They don't depend on the seed, and any that is far too unlikely is drawn in."""
+    size, density = len(mode.centre), model.density()
+    steps = SPREAD * mode.factor @ np.random.default_rng(0).standard_normal((size, TUNING_DRAWS))
+    least = density.evaluate(mode.centre[:, None])[0] - SPREAD**2 * (size + 10)
+    for _ in range(MOST_ROUNDS):
+        if not (is_far := ~(density.evaluate(mode.centre[:, None] + steps) > least)).any():
+            break
+        steps[:, is_far] *= 0.6
+    return mode.centre[:, None] + steps
+
+
+def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
+    """The model with the fewest nodes that serve at those (coordinate, draw) points."""
+    tolerance = AIMED_SHIFT / strictness / math.sqrt(model.dataset.rows)
+    layout = replace(model.layout, segments=())
+    for _ in range(3):  # errors that all lean one way add up to more than their number's root
+        surveyor = Surveyor(layout, _nodes(model.sorter(model.dataset, afresh=True)), points, tolerance)
+        shift = np.std(sum((surveyor.economise(*batch) for batch in surveyor.batches()), 0.0))
+        if shift <= SPREAD * AIMED_SHIFT / strictness:
+            break
+        tolerance *= AIMED_SHIFT / strictness / shift / 2
+    return model.laid_out(surveyor.sorter)
+
+
+def shift_by_nodes(model: Model, points: np.ndarray) -> float:
+    """The most that half the steps and wider windows would move a mean, in its own sds."""
+    sorter = _nodes(model.sorter(model.dataset))
+    surveyor = Surveyor(model.layout, sorter, points, 0.0)
+    sorter.rule = surveyor.stricter()
+    gaps = model.density().evaluate(points)
+    gaps -= density_of(model.laid_out(sorter).layout).evaluate(points)
+    return float(np.std(gaps))
+
+
+def covering(model: Model, dataset: Dataset, points: np.ndarray) -> Sorter:
+    """A sorter of any rows, whose nodes serve both with their outcome and without it."""
+    if dataset.summed is None:
+        return model.sorter(dataset)
+    points, rules = spaced(points, TUNING_DRAWS), []
+    for rows in [replace(dataset, outcome=None), *[dataset] * (dataset.outcome is not None)]:
+        sorter = _nodes(model.sorter(rows, afresh=True))
+        surveyor = Surveyor(model.layout, sorter, points, AFTER_FIT)
+        for batch, groups in surveyor.batches():
+            rule, seen = surveyor.resolve(batch, groups)
+            # A new outcome is drawn at one of the nodes, which would show if it has little noise.
+            is_sharp = rows.outcome is None and dataset.family.support is REAL
+            sorter.rule[batch] = Rule(rule.level + 2 * is_sharp, *seen.bulk)
+        rules.append(sorter.rule)
+    sorter.rule = rules[0] | rules[-1]
+    return sorter
+
+
+def spaced(points: np.ndarray, count: int) -> np.ndarray:
+    """At most that many of the (coordinate, ...) points, as columns."""
+    points = points.reshape(len(points), -1)
+    return points.take(np.unique(np.arange(count) * points.shape[1] // count), axis=1)
+
+
+def _nodes(sorter: Sorter) -> NodeSorter:
+    assert isinstance(sorter, NodeSorter)
+    return sorter
