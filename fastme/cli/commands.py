@@ -4,11 +4,11 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 import fastme
-from fastme.cli import writing
+from fastme.cli import curves, limits, writing
 from fastme.cli.files.reading import read_table
 from fastme.cli.files.source import Source
-from fastme.cli.model import errors_from, family_from, priors_from, unquote
-from fastme.data.formula import parse
+from fastme.cli.model import SIDES, errors_from, family_from, priors_from, put_on_log_scale, unquote
+from fastme.data.formula import Formula, parse
 from fastme.errors.entries import read_errors, reading_columns
 from fastme.guards import guarded
 from fastme.results.report import Panel, Report, figures
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Flags that go to `fastme.fit` as they are, and only if given, so that its defaults hold.
 _PASSED_ON = (
     "exposure_components",
+    "exposure_shape",
     "robust",
     "draws",
     "chains",
@@ -40,7 +41,7 @@ def fit_file(args: Namespace) -> str:
     if args.plot:
         writing.check_plot(args.plot)
     writing.check_targets({"--draws-out": args.draws_out, "--plot": args.plot}, args.file)
-    model = {
+    model: dict[str, Any] = {
         "family": family_from(args),
         "errors": errors_from(args),
         "priors": priors_from(args),
@@ -50,17 +51,29 @@ def fit_file(args: Namespace) -> str:
     source = Source(
         args.file, args.format, args.sheet, args.encoding, args.decimal, args.missing, codes
     )
-    data = read_table(source, _columns(args.formula, model), parse(args.formula).declared_factors)
+    formula = parse(args.formula)
+    wanted = _columns(formula, model)
+    flags = limits.flags_from(args, formula, model["errors"])
+    wanted += [column for side in SIDES for column in flags[side].values()]
+    wanted = list(dict.fromkeys(wanted))
+    data, found = read_table(source, wanted, formula.declared_factors, flags["limits"])
+    limits.allow_for(model, formula, data, flags, found)
+    put_on_log_scale(model["errors"], args.log)
+    places = curves.places_from(args.curve, formula, data)
     options = {name: value for name in _PASSED_ON if (value := getattr(args, name)) is not None}
     fit = fastme.fit(args.formula, data, **model, **options)
 
+    tables = {name: fit.curve(name, at, level=level, exp=args.exp) for name, at in places.items()}
     if args.json:
         request = {"formula": args.formula, "family": args.family, "level": level, "exp": args.exp}
-        output = writing.as_json(fit, fit.summary(level, args.exp), request)
-    elif args.summary or args.exp or args.level is not None:
-        output = f"{fit}\n\n{_summary_text(fit.summary(level, args.exp), level, args.exp)}"
+        summary = fit.summary(level, args.exp)
+        output = writing.as_json(fit, summary, curves.as_records(tables), request)
     else:
-        output = str(fit)
+        parts = [str(fit)]
+        if args.summary or args.exp or args.level is not None:
+            parts.append(_summary_text(fit.summary(level, args.exp), level, args.exp))
+        parts += [curves.as_text(name, table, args.exp) for name, table in tables.items()]
+        output = "\n\n".join(parts)
     if args.plot:
         writing.write_plot(fit, args.plot)
     if args.draws_out:
@@ -68,9 +81,8 @@ def fit_file(args: Namespace) -> str:
     return output
 
 
-def _columns(formula: str, model: dict[str, Any]) -> list[str]:
+def _columns(parsed: Formula, model: dict[str, Any]) -> list[str]:
     """The columns that the file must have. A variable with replicates has none of its own."""
-    parsed = parse(formula)
     errors = read_errors(model["errors"], parsed)
     exact = [n for n in parsed.variables if not any(n in key for key in errors)]
     names = exact + reading_columns(errors)

@@ -3,29 +3,40 @@
 import ast
 import re
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 import fastme
 from fastme.cli.parser import FAMILIES
 from fastme.exceptions import InputError, suggest
 
+SIDES = ("less_than", "greater_than")
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _PRIOR = re.compile(r"(.+)=\s*(\w+\([^()]*\))\s*")
+_RATES_FORM = "each true level with its chances, as X=low:(0.9,0.1),high:(0.2,0.8)"
+_RATES = re.compile(r"(.+):\s*\(([^()]*)\)")
 
 
 def family_from(args: Namespace) -> Any:
     """The family object. A flag that belongs to another family is an error."""
     class_name, flags = FAMILIES[args.family]
+    bare = {side: next(filter(is_bare, getattr(args, side)[::-1]), None) for side in SIDES}
+    values = vars(args) | bare
     given = {
-        flag: getattr(args, flag)
+        flag: values[flag]
         for _, any_flags in FAMILIES.values()
         for flag in any_flags
-        if getattr(args, flag) is not None
+        if values[flag] is not None
     }
     for flag in given:
         if flag not in flags:
             owners = " or ".join(name for name, (_, own) in FAMILIES.items() if flag in own)
-            raise InputError(f"--{flag.replace('_', '-')} needs --family {owners}.")
+            other = f" For a covariate X, write X={given[flag]}." * (flag in SIDES)
+            raise InputError(f"--{flag.replace('_', '-')} needs --family {owners}.{other}")
     if "event" in flags and "event" not in given:
         raise InputError(
             f"--family {args.family} needs --event COLUMN: 1 for an event, 0 if censored."
@@ -35,7 +46,7 @@ def family_from(args: Namespace) -> Any:
 
 
 def errors_from(args: Namespace) -> dict[Any, Any]:
-    """The `errors` mapping. Each variable may be described once."""
+    """The `errors` mapping. Each variable may be described once. Limits and logs come later."""
     sds = _single(args, "sd", "X=COLUMN or X=NUMBER", 1)
     entries: list[tuple[Any, Any]] = []
     for text in args.corr:
@@ -49,6 +60,10 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
     entries += [(name, fastme.Known(sd=_value(sd))) for name, (sd,) in sds.items()]
     for name, (var,) in _single(args, "var", "X=COLUMN or X=NUMBER", 1).items():
         entries.append((name, fastme.Known(var=_value(var))))
+    for name, (cv,) in _single(args, "cv", "X=COLUMN or X=NUMBER", 1).items():
+        entries.append((name, fastme.Known(cv=_value(cv))))
+    for name, (minus, plus) in _single(args, "bars", "X=MINUS,PLUS", 2).items():
+        entries.append((name, fastme.Known(minus=_value(minus), plus=_value(plus))))
     entries += [_covariance(text) for text in args.cov]
 
     replicates = _single(args, "replicates", "X=COLUMN,COLUMN,...")
@@ -59,7 +74,7 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
     for name, values in _single(
         args, "reliability", "X=0.7, or X=0.5,0.9 for a range", 1, 2
     ).items():
-        r: Any = tuple(_number("reliability", value) for value in values)
+        r: Any = tuple(number("reliability", value) for value in values)
         entries.append((name, fastme.Reliability(between=r) if r[1:] else fastme.Reliability(*r)))
     validated = _single(args, "validation", "X=COLUMN", 1)
     records = _single(args, "misclassified", "X=SENSITIVITY,SPECIFICITY or X=COLUMN", 1, 2)
@@ -71,12 +86,33 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
         entries.append((name, design))
     for name, (sd,) in _single(args, "berkson", "X=COLUMN or X=NUMBER", 1).items():
         entries.append((name, fastme.Berkson(sd=_value(sd))))
-    entries += _misclassified(records, differential)
+    entries += _misclassified(records, _single(args, "rates", _RATES_FORM), differential)
 
     described = [name for key, _ in entries for name in ([key] if isinstance(key, str) else key)]
     if twice := [name for name in described if described.count(name) > 1]:
         raise _described_twice(twice[0])
     return dict(entries)
+
+
+def put_on_log_scale(errors: dict[Any, Any], names: Sequence[str]) -> None:
+    """--log, once the file's limits are in `errors`, since they may be a variable's only error."""
+    for name in map(unquote, names):
+        design = errors.get(name)
+        is_even = isinstance(design, fastme.Known) and design.cv is None and design.minus is None
+        if not (is_even or isinstance(design, fastme.Replicates)):
+            raise InputError(
+                f"--log {name} needs --sd, --var, --replicates or limits for {name!r}, with no "
+                "--corr. To regress on a log, write np.log() in the formula."
+            )
+        errors[name] = with_options(design, log=True)
+
+
+def with_options(design: Any, **options: Any) -> Any:
+    """A `Known` or a `Replicates`, with those arguments changed."""
+    if isinstance(design, fastme.Known):
+        return replace(design, **options)
+    kept = {name: getattr(design, name) for name in ("shift", "log", *SIDES)}
+    return fastme.Replicates(*design.visits, **kept | options)
 
 
 def priors_from(args: Namespace) -> dict[str, Any]:
@@ -96,12 +132,17 @@ def unquote(name: str) -> str:
     return name.strip().removeprefix("`").removesuffix("`")
 
 
+def is_bare(text: str) -> bool:
+    """Whether a flag has a name alone, and no X=."""
+    return len(_split(text, "=")) == 1
+
+
 def _covariance(text: str) -> tuple[tuple[str, ...], Any]:
     form = "A,B=N,N,N,N: the variables, then their whole matrix, row by row"
     names, values = _assignment("cov", text, form, (), ())
     if len(values) != (size := len(names)) ** 2:
         raise InputError(f"--cov takes {form}. {text!r} needs {size**2} numbers.")
-    numbers = [_number("cov", value) for value in values]
+    numbers = [number("cov", value) for value in values]
     return tuple(names), fastme.Known(cov=[numbers[i : i + size] for i in range(0, size**2, size)])
 
 
@@ -111,28 +152,52 @@ def _visit(text: str) -> str | tuple[str, ...]:
     return unquote(text)
 
 
-def _misclassified(given: dict[str, list[str]], differential: list[str]) -> list[tuple[str, Any]]:
-    entries = []
+def _misclassified(
+    given: dict[str, list[str]], matrices: dict[str, list[str]], differential: list[str]
+) -> list[tuple[str, Any]]:
+    options: dict[str, dict[str, Any]] = {n: {"rates": _rates(m)} for n, m in matrices.items()}
     for name, values in given.items():
         known: dict[str, Any] = {"proxy": unquote(values[0])}
         if len(values) == 2:
-            rates = [_distribution(v) if "(" in v else _number("misclassified", v) for v in values]
+            if name in matrices:
+                raise _described_twice(name)
+            rates = [_distribution(v) if "(" in v else number("misclassified", v) for v in values]
             known = {"sensitivity": rates[0], "specificity": rates[1]}
         elif _NUMBER.fullmatch(values[0]):
             raise InputError(
                 f"--misclassified needs a specificity too, as {name}={values[0]},0.95."
             )
-        entries.append((name, fastme.Misclassified(**known, differential=name in differential)))
-    return entries
+        options[name] = options.get(name, {}) | known
+    return [
+        (name, fastme.Misclassified(**known, differential=name in differential))
+        for name, known in options.items()
+    ]
+
+
+def _rates(rows: list[str]) -> pd.DataFrame:
+    levels, matrix = [], []
+    for row in rows:
+        if not (match := _RATES.fullmatch(row)):
+            raise InputError(f"--rates takes {_RATES_FORM}, not {row!r}.")
+        level = unquote(match[1])
+        levels.append({"true": True, "false": False}.get(level.lower(), level))
+        matrix.append([number("rates", chance) for chance in _split(match[2], ",")])
+        if len(matrix[-1]) != len(rows):
+            raise InputError(f"--rates has {len(rows)} levels, so {row!r} needs as many chances.")
+    return pd.DataFrame(matrix, levels, levels)
 
 
 def _single(args: Namespace, flag: str, form: str, *counts: int) -> dict[str, list[str]]:
+    return assignments(flag, getattr(args, flag), form, *counts)
+
+
+def assignments(flag: str, texts: Sequence[str], form: str, *counts: int) -> dict[str, list[str]]:
     """The values that a repeatable flag gives to each of its variables."""
     found = {}
-    for text in getattr(args, flag):
+    for text in texts:
         (name,), values = _assignment(flag, text, form, (1,), counts)
         if name in found:
-            raise _described_twice(name)
+            raise InputError(f"--{flag} is given twice for {name!r}. Keep one.")
         found[name] = values
     return found
 
@@ -177,7 +242,7 @@ def _value(text: str) -> float | str:
     return float(text) if _NUMBER.fullmatch(text) else unquote(text)
 
 
-def _number(flag: str, text: str) -> float:
+def number(flag: str, text: str) -> float:
     if not _NUMBER.fullmatch(text):
         raise InputError(f"--{flag} needs a number, such as 0.7, where it has {text!r}.")
     return float(text)

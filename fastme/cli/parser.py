@@ -83,7 +83,14 @@ def build_parser() -> argparse.ArgumentParser:
         help="a table in any --format, compressed or not; - for standard input",
     )
     fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + z"')
-    for add_flags in (_add_errors, _add_model, _add_sampler, _add_reading, _add_output):
+    for add_flags in (
+        _add_errors,
+        _add_limits,
+        _add_model,
+        _add_sampler,
+        _add_reading,
+        _add_output,
+    ):
         add_flags(fit)
 
     about = "fit a simulated study, and compare the truth, the naive fit and the corrected one"
@@ -100,6 +107,9 @@ def _add_errors(parser: argparse.ArgumentParser) -> None:
     for flag, form, meaning in (
         ("--sd", "X=VALUE", "the known sd of X's error; X may be a gaussian outcome"),
         ("--var", "X=VALUE", "the same, as a variance"),
+        ("--cv", "X=VALUE", "the sd as a share of the true value, as X=0.2"),
+        ("--bars", "X=MINUS,PLUS", "lopsided error bars, each a VALUE; X may be the outcome"),
+        ("--log", "X", "X's --sd, --var or --replicates are errors of its natural log"),
         ("--corr", "A,B=VALUE", "the correlation of two errors that --sd gives"),
         ("--cov", "A,B=N,N,N,N", "a known error covariance matrix, row by row"),
         ("--replicates", "X=W1,W2", "repeated readings of X; by visit, X=(A1,A2),(B1,B2)"),
@@ -111,10 +121,30 @@ def _add_errors(parser: argparse.ArgumentParser) -> None:
         (
             "--misclassified",
             "X=SE,SP",
-            "a binary X with this sensitivity and specificity, each a number or beta(a,b); "
-            "or X=PROXY, to learn them from the rows where X holds the truth",
+            "X has two levels, and this sensitivity and specificity, each a number or beta(a,b); "
+            "or X=PROXY, for 2 to 12 levels, to learn the rates where X holds the truth",
+        ),
+        (
+            "--rates",
+            "X=A:(P,P),B:(P,P)",
+            "X is misclassified: each true level, with its chance of being recorded as each, in "
+            "the same order",
         ),
         ("--differential", "X", "X's validated proxy is recorded differently in cases"),
+    ):
+        group.add_argument(flag, action="append", default=[], metavar=form, help=meaning)
+
+
+def _add_limits(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "limits",
+        "A cell such as <0.5 needs no flag, nor does a column l_X of < and >. X is a\n"
+        "covariate or a gaussian outcome. With --replicates, give a column for each reading.",
+    )
+    for flag, form, meaning in (
+        ("--limits", "X=COLUMN", "< where X is below the value given, > where it is above"),
+        ("--less-than", "X=COLUMN", "1 where X is below; COLUMN alone is for the outcome"),
+        ("--greater-than", "X=COLUMN", "1 where X is above; likewise"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=form, help=meaning)
 
@@ -136,8 +166,6 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         help="gaussian: fix the residual sd; 0 is Deming or York",
     )
     for flag, meaning in (
-        ("--less-than", "gaussian: 1 where the outcome is below the value given"),
-        ("--greater-than", "gaussian: 1 where it is above"),
         ("--trials", "logistic: the outcome counts successes in this many trials"),
         ("--event", "weibull, cox (required): 1 for an event, 0 if censored"),
         ("--entry", "weibull, cox: the time of delayed entry"),
@@ -152,6 +180,12 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         help="fit the model exactly as stated, and allow for no misfit",
     )
     add("--exposure-components", type=int, metavar="K", help="true covariates mix K normals")
+    add(
+        "--exposure-shape",
+        choices=("auto", "normal", "skewed"),
+        metavar="NAME",
+        help="of a noisy covariate's true values: auto (default), normal, skewed",
+    )
     add(
         "--prior",
         action="append",
@@ -206,8 +240,15 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 def _add_output(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--summary", action="store_true", help="add every parameter, with its ESS and R-hat")
-    add("--level", type=float, metavar="P", help="that table's intervals (default 0.95)")
-    add("--exp", action="store_true", help="that table as odds, rate or hazard ratios")
-    add("--json", action="store_true", help="print that table and the run's record as JSON")
+    add(
+        "--curve",
+        action="append",
+        default=[],
+        metavar="X[=V1,V2,...]",
+        help="add the fitted curve at these true values of X, against its median",
+    )
+    add("--level", type=float, metavar="P", help="those tables' intervals (default 0.95)")
+    add("--exp", action="store_true", help="those tables as odds, rate or hazard ratios")
+    add("--json", action="store_true", help="print those tables and the run's record as JSON")
     add("--draws-out", type=Path, metavar="FILE", help="write the draws as CSV")
     add("--plot", type=Path, metavar="FILE", help="draw the fit as .png, .pdf or .svg")

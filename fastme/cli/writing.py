@@ -87,12 +87,15 @@ def write_plot(fit: "Fit", path: Path) -> None:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
 
 
-def as_json(fit: "Fit", summary: pd.DataFrame, request: Mapping[str, Any]) -> str:
+def as_json(
+    fit: "Fit", summary: pd.DataFrame, curves: Mapping[str, Any], request: Mapping[str, Any]
+) -> str:
     """Strict JSON: what isn't a finite number is null."""
     record = {
         "version": fastme.__version__,
         **request,
         "summary": summary.to_dict("index"),
+        "curves": curves,
         "priors": fit.priors,
         "info": fit.info,
     }

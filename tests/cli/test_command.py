@@ -51,6 +51,7 @@ def study(n=300):
             "x err": rng.uniform(0.3, 0.5, n),
             "r": rng.uniform(-0.2, 0.2, n),
             "z": z,
+            "dose": np.exp(0.3 * z),
             "smoker": np.where(is_validated, smoker, np.nan),
             "says": np.where(rng.random(n) < 0.9, smoker, 1 - smoker),
             "site": rng.choice(["north", "south", "west"], n),
@@ -70,6 +71,12 @@ def run(tmp_path, monkeypatch, capsys):
 
     return run
 
+
+RATES = {
+    "west": {"west": 0.9, "north": 0.1},
+    "north": {"west": 0.1, "north": 0.8, "south": 0.1},
+    "south": {"north": 0.05, "south": 0.95},
+}
 
 # A formula, its flags, and the same as the library's arguments.
 MODELS = [
@@ -145,6 +152,20 @@ MODELS = [
             "errors": {"smoker": Misclassified(proxy="says", differential=True)},
         },
     ),
+    (
+        "y ~ site",
+        "--rates 'site=west:(0.9,0.1,0),north:(0.1,0.8,0.1),south:(0,0.05,0.95)'",
+        {"errors": {"site": Misclassified(rates=RATES)}},
+    ),
+    (
+        "y ~ dose",
+        "--cv dose=0.1 --bars 'y=0.2,x err' --exposure-shape normal",
+        {
+            "errors": {"dose": Known(cv=0.1), "y": Known(minus=0.2, plus="x err")},
+            "exposure_shape": "normal",
+        },
+    ),
+    ("y ~ np.log(dose)", "--sd dose=0.1 --log dose", {"errors": {"dose": Known(sd=0.1, log=True)}}),
     ("hits ~ x", "--family logistic --trials tries", {"family": fastme.Logistic(trials="tries")}),
     ("count ~ x", "--family poisson --offset r", {"family": "poisson", "offset": "r"}),
     ("count ~ x", "--family negative-binomial", {"family": fastme.NegativeBinomial()}),
@@ -195,6 +216,21 @@ def test_the_printout_and_the_json_are_the_librarys(run):
     assert f"{summary.loc['x', 'upper']:.4g}" in run(f"{command} --level 0.5 --exp")[1]
 
 
+def test_the_curves_are_the_librarys(run):
+    formula = "y ~ x + I(x**2) + site"
+    fit = fastme.fit(formula, pd.read_csv("study.csv"), **SHORT)
+    command = f"fit study.csv '{formula}' {FLAGS} --curve x=-1,0.5 --curve site --level 0.8 --exp"
+    record = json.loads(run(f"{command} --json")[1])
+    assert record["info"]["straight_line_p"] == fit.info["straight_line_p"]
+    printed = run(command)[1]
+    for name, at in {"x": [-1, 0.5], "site": None}.items():
+        curve, found = fit.curve(name, at, level=0.8, exp=True), record["curves"][name]
+        assert found["reference"] == curve.attrs["reference"]
+        rows = pd.DataFrame(found["rows"]).set_index("at").astype(float)
+        pd.testing.assert_frame_equal(rows, curve, check_names=False)
+        assert f"{curve['upper'].iloc[-1]:.4g}" in printed.split(f"against {name}")[-1]
+
+
 def test_a_warning_is_one_line_and_leaves_the_json_clean(run):
     status, stdout, stderr = run("fit study.csv 'y ~ truth' --json --seed 1")
     assert status == 0
@@ -210,7 +246,16 @@ MISTAKES = {
     "fit study.csv 'y = x'": "formula",
     "fit study.csv 'y ~ sitte'": "no column 'sitte'.*'site'",
     "fit study.csv 'y ~ x + (1|site)'": "Random effects",
-    "fit study.csv 'y ~ np.log(x)' --sd x=0.1": "isn't linear",
+    "fit study.csv 'y ~ np.log(x)' --sd x=0.1": r"'np.log\(x\)' is nan",
+    "fit study.csv 'y ~ x' --log x": "needs --sd",
+    "fit study.csv 'y ~ x' --bars x=0.1": "X=MINUS,PLUS",
+    "fit study.csv 'y ~ x' --sd x=0.1 --cv x=0.1": "twice",
+    "fit study.csv 'y ~ site' --rates site=0.9,0.1": "each true level",
+    "fit study.csv 'y ~ site' --rates 'site=a:(1,0),b:(1)'": "as many chances",
+    "fit study.csv 'y ~ site' --rates 'site=a:(1,0),b:(0,1)'": "labelled|levels",
+    "fit study.csv 'y ~ x' --curve z": "no covariate",
+    "fit study.csv 'y ~ x' --curve x=low": "needs a number",
+    "fit study.csv 'y ~ site' --curve site=east": "no level 'east'",
     "fit study.csv 'y ~ dose' --replicates doze=x,x2": "'doze'.*mean 'dose'",
     "fit study.csv 'y ~ x' --replicates x=x2": "two or more",
     "fit study.csv 'y ~ x' --sd x": "--sd takes X=",

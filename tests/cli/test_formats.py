@@ -37,7 +37,7 @@ def saved(tmp_path):
 
 
 def read(path, *wanted, categorical=(), **options):
-    return read_table(Source(path, **options), wanted, categorical)
+    return read_table(Source(path, **options), wanted, categorical)[0]
 
 
 def sample(name):

@@ -44,7 +44,7 @@ def read(tmp_path):
     def read(content, wanted=WANTED, categorical=(), name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(Source(path, **options), wanted, categorical)
+        return read_table(Source(path, **options), wanted, categorical)[0]
 
     return read
 
@@ -122,7 +122,7 @@ def test_text_as_people_save_it(read, text):
 
 REFUSED = {
     "stray cell": (CLEAN.replace("2.125", "2.l25"), "Row 4 of column 'x' holds '2.l25'"),
-    "below a title": ("Title\n\n" + CLEAN.replace("2.125", "<2"), "Row 6 of column 'x' holds '<2'"),
+    "below a title": ("Title\n\n" + CLEAN.replace("2.125", "2?"), "Row 6 of column 'x' holds '2"),
     "mostly stray": (HEADER + "\n1,n.d.,1,a,p\n0,n.d.,2,b,p\n1,3,3,a,p", "Row 2 .* row 4 holds"),
     "all with units": (HEADER + "\n1,5%,1,a,p\n0,7%,2,b,p", "Row 2 of column 'x' holds '5%'"),
     "two spellings": (CLEAN.replace("café", "A."), "Row 4 .* holds 'A.', and row 2 holds 'a'"),
@@ -149,8 +149,8 @@ REFUSED = {
         r"Columns 2 .* and 5 .* match 'x'",
     ),
     "misspelt": ("Title\n" + CLEAN.replace("group", "gruop"), "no column 'group'.*mean 'gruop'"),
-    "a limit": (CLEAN.replace("2.125", "<100"), "Row 4 .* '<100'. A limit .*--less-than"),
-    "a limit in words": (CLEAN.replace("2.125", "<LOD"), "Row 4 .* '<LOD'. A limit"),
+    "a limit with a unit": (CLEAN.replace("2.125", "<5 mg"), "Row 4 .* '<5 mg', a limit without"),
+    "a limit in words": (CLEAN.replace("2.125", "<LOD"), "Row 4 .* '<LOD', a limit without"),
     "mostly commented out": (NAMED.replace("\nN", "\n#N", 3), "Most rows start with #"),
     "short among # names": (NAMED.replace("\nN", "\n#").replace("2.125,", ""), "Row 4 has 5"),
     "two headers": ("# x y w group note\n# " + ALIGNED, "Rows 1 and 2 could each be the header"),
@@ -247,7 +247,7 @@ def test_rows_that_are_no_observations_are_skipped_and_named(read, text, message
 
 def test_a_limit_is_not_called_a_gap(read):
     with pytest.raises(InputError) as caught:
-        read(CLEAN.replace("2.125", "<100"))
+        read(CLEAN.replace("2.125", "<LOD"))
     assert "--missing" not in str(caught.value)
 
 
@@ -275,7 +275,7 @@ def test_an_archive_of_several_files_is_refused(read):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
-    assert_clean(read_table(Source(Path("-")), WANTED))
+    assert_clean(read_table(Source(Path("-")), WANTED)[0])
 
 
 def test_an_unknown_format_is_not_blamed_on_its_encoding(read):

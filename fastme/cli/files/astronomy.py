@@ -61,5 +61,6 @@ def _choose(source: Source, names: list[str], columns: list[Any], wanted: Sequen
 
 def _cells(table: Any, wanted: Sequence[str]) -> Cells:
     names = file_names(table.colnames, wanted)
+    names = {name: s for name, s in names.items() if name in wanted or table[s].ndim == 1}
     frame = pd.DataFrame({stored: as_series(stored, table[stored]) for stored in names.values()})
     return Cells(numbered(frame, names), units={n: unit_of(table[s]) for n, s in names.items()})

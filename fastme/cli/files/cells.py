@@ -14,35 +14,44 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
+from fastme.cli.files.signs import SIGN, Limits, side_of, without_sign
 from fastme.cli.files.source import Cells, Source
 from fastme.data.containers import as_label, holds_lists
-from fastme.data.spoilt import are_spoilt, limit_advice
+from fastme.data.limits import NEITHER
+from fastme.data.spoilt import MOST_NUMBERED_LEVELS, are_spoilt, limit_advice
 from fastme.exceptions import InputError
 
 # Not pandas' list, whose "None" is a common category. "." is how Stata and SAS export a gap.
 MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 
 _FAILED_FORMULA = re.compile(r"#([A-Z/0]+[!?])")
-_DECIMAL = re.compile(r"[+\-\u2212]?\d*([.,])\d+([eE][+-]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(rf"(?:{SIGN.pattern})?[+\-\u2212]?\d*([.,])\d+([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(rf"(?:{SIGN.pattern})?[+\-\u2212]?[1-9]\d{{0,2}}[.,]\d{{3}}")
+_BAND = re.compile(r"\d[\d.,]* *(\+|(-|\u2013|to) *<? *\d[\d.,]*)")
 MARKS = {"point": ".", "comma": ","}
 
 
-def interpret(cells: Cells, source: Source, categorical: Collection[str]) -> pd.DataFrame:
-    """Give each column its type. Errors name a row by its label in the index."""
+def interpret(
+    cells: Cells, source: Source, categorical: Collection[str]
+) -> tuple[pd.DataFrame, dict[str, Limits]]:
+    """Give each column its type, and find its limits. Errors name a row by its label."""
     distinct = {
         name: _Distinct.of(column, source.missing)
         for name, column in cells.frame.items()
-        if column.dtype.kind not in "biuf" and not isinstance(column.dtype, pd.CategoricalDtype)
+        if _is_untyped(column, name in categorical)
     }
     votes = {name: decimal_marks(found.cells.to_numpy()) for name, found in distinct.items()}
     settled = MARKS[source.decimal] if source.decimal else cells.decimal
-    typed = {}
+    typed, limits = {}, {}
     for name, column in cells.frame.items():
         if found := distinct.get(name):
             all_votes = votes[name] or sum(votes.values(), Counter())
             mark = settled or _decimal_mark(found.cells, all_votes, cells.separator)
-            column = found.spread(_typed(found, mark, name in categorical), column.index)
+            values = _typed(found, mark, name in categorical)
+            column = found.spread(values, column.index)
+            if values.dtype.kind in "iuf":
+                is_kept = ~is_code(values, source.missing)
+                limits[name] = found.limits(column.index, is_kept)
         if isinstance(column.dtype, pd.CategoricalDtype):  # which keeps the file's order of levels
             levels = column.cat.categories.to_series()
             gaps = levels[levels.isin(MISSING) | is_code(levels, source.missing)]
@@ -53,7 +62,37 @@ def interpret(cells: Cells, source: Source, categorical: Collection[str]) -> pd.
                 cell = _cell(column, infinite.idxmax())
                 raise InputError(f"{cell}. Correct the cell, or empty it.")
         typed[name] = column
-    return pd.DataFrame(typed, copy=False)
+    return pd.DataFrame(typed, copy=False), {name: of for name, of in limits.items() if of}
+
+
+def read_signs(
+    column: pd.Series, missing: Sequence[str], is_named: bool, of: str | None
+) -> Limits | None:
+    """The limits that it marks in the column `of`. Unless it `is_named`, it may be no flag."""
+    if not is_named and column.dtype.kind in "biuf":
+        return None
+    found = _Distinct.of(column, missing)
+    is_sign = found.cells.map(lambda cell: without_sign(cell) == "").astype(bool)
+    is_other = ~(is_sign | found.cells.isin(NEITHER))
+    if is_other.any() and (is_named or (of and any(map(side_of, found.cells)))):
+        row = is_other.idxmax()
+        other = "for a flag of 0 and 1, use --less-than or --greater-than"
+        other = other if is_named else "if the column is no such flag, rename it"
+        raise InputError(
+            f"{_cell(found.cells, row)}, where <, > or nothing should say whether {of!r} is a "
+            f"limit. Correct it, or name it with --missing if it marks none; {other}."
+        )
+    return found.limits(column.index, is_sign)
+
+
+def _is_untyped(column: pd.Series, is_declared: bool) -> bool:
+    """R and Arrow make a factor of any text, even of a column of numbers with a few limits."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column.dtype.kind not in "biuf"
+    levels = column.cat.categories.to_series().map(as_label)
+    if is_declared or len(levels) <= MOST_NUMBERED_LEVELS or not any(map(side_of, levels)):
+        return False
+    return any(_numbers(levels, mark).notna().mean() > 0.5 for mark in MARKS.values())
 
 
 def is_code(column: pd.Series, missing: Sequence[str]) -> pd.Series:
@@ -106,6 +145,16 @@ class _Distinct:
         )
         return pd.Series(take(array, self.places, allow_fill=True), rows, name=self.cells.name)
 
+    def limits(self, rows: pd.Index, is_kept: pd.Series) -> Limits | None:
+        """Those that the signs of the kept cells mark, if any do."""
+        sides = np.fromiter(map(side_of, self.cells.to_numpy()), np.int8) * is_kept.to_numpy()
+        if not sides.any():
+            return None
+        first = _cell(self.cells, self.cells.index[sides != 0][0])
+        return Limits(
+            pd.Series(np.append(sides, np.int8(0))[self.places], rows), self.cells.name, first
+        )
+
 
 def _decimal_mark(column: pd.Series, votes: Counter[str], separator: str | None) -> str:
     if votes:
@@ -130,7 +179,19 @@ def _typed(found: _Distinct, mark: str, is_categorical: bool) -> pd.Series:
     numbers = _numbers(cells, mark)
     if numbers.notna().all():
         return numbers
-    return _categories(found, numbers.notna(), mark, is_categorical).astype("category")
+    unsigned = _numbers(cells.map(without_sign), mark)
+    is_factor = is_categorical or _are_bands(cells, numbers.notna(), unsigned.notna())
+    if unsigned.notna().all() and not is_factor:
+        return unsigned
+    return _categories(found, numbers.notna(), unsigned.notna(), mark, is_factor).astype("category")
+
+
+def _are_bands(cells: pd.Series, is_plain: pd.Series, is_number: pd.Series) -> bool:
+    """As <40, 40-59 and >=60 are: no plain number, and at most one open end on each side."""
+    if is_plain.any() or not 1 < len(cells) <= MOST_NUMBERED_LEVELS:
+        return False
+    ends = list(map(side_of, cells[is_number]))
+    return 0 < len(ends) == len(set(ends)) and all(_BAND.fullmatch(c) for c in cells[~is_number])
 
 
 def _numbers(column: pd.Series, mark: str) -> pd.Series:
@@ -141,7 +202,10 @@ def _numbers(column: pd.Series, mark: str) -> pd.Series:
     return pd.to_numeric(pd.Series(cells, index=column.index, dtype=object), errors="coerce")
 
 
-def _categories(found: _Distinct, is_number: pd.Series, mark: str, is_declared: bool) -> pd.Series:
+def _categories(
+    found: _Distinct, is_plain: pd.Series, is_number: pd.Series, mark: str, is_declared: bool
+) -> pd.Series:
+    """A cell that `is_number` may have a limit's sign, and one that `is_plain` has none."""
     column = found.cells
     text = column.map(lambda cell: unicodedata.normalize("NFC", str(cell)))
     levels = text.unique()
@@ -154,17 +218,20 @@ def _categories(found: _Distinct, is_number: pd.Series, mark: str, is_declared: 
         return text
     name = column.name if column.name.isidentifier() else f"`{column.name}`"
     declare = f"If the column holds categories, write C({name}) in the formula."
-    if are_spoilt(text, found.counts, is_number.to_numpy(), is_guess=True):
-        if advice := limit_advice(levels):
-            row = text.map(lambda level: bool(limit_advice([level]))).idxmax()
-            raise InputError(f"{_cell(column, row)}. {advice} {declare}")
+    if are_spoilt(text, found.counts, is_plain.to_numpy(), is_guess=True):
+        if (is_limit := ~is_number & text.map(lambda cell: bool(limit_advice([cell])))).any():
+            raise InputError(
+                f"{_cell(column, is_limit.idxmax())}, a limit without a plain number. Write the "
+                f"limit's value after the sign, as in <0{mark}5: leaving such rows out would bias "
+                f"the slopes. {declare}"
+            )
         count = int(found.counts[~is_number].sum())
         others = f" (the first of {count:,} such cells)" * (count > 1)
-        example = f"row {is_number.idxmax()} holds" if is_number.any() else f"-1234{mark}5"
+        example = f"row {is_plain.idxmax()} holds" if is_plain.any() else f"-1234{mark}5"
         raise InputError(
             f"{_cell(column, is_number.idxmin())}{others}, which isn't a plain number such as "
-            f"{example}. Correct it, or name it with --missing if it marks a gap (a detection "
-            f"limit is none). {declare}"
+            f"{example}. Correct it, or name it with --missing if it marks a gap. Write a "
+            f"detection limit as <0{mark}5. {declare}"
         )
     spellings: dict[str, str] = {}
     for level in levels:

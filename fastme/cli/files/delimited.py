@@ -109,7 +109,7 @@ def _parse(
 ) -> Cells:
     if not numbers:
         return Cells(pd.DataFrame())
-    separator, positions = layout.header.source, layout.header.positions(wanted)
+    separator, positions = layout.header.source, layout.header.to_read(wanted)
     # A summary's name may be in any column, so all are read if the last rows have such a word.
     words = re.findall(r"[a-z]+", body[-300 * layout.width :].decode(errors="ignore"), re.I)
     used = range(layout.width) if any(map(is_summary, words)) else positions.values()

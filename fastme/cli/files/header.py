@@ -1,5 +1,6 @@
 """Find the row of a file that names the columns, and the wanted columns in it."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ import pandas as pd
 from fastme.exceptions import InputError, suggest
 
 SEARCHED_ROWS = 200
+
+_FLAG_WORD = r"(?:[ul]?lim(?:its?)?|flags?|sign|op(?:erator)?|qual(?:ifier)?|cens(?:ored)?|remark)"
+_FLAG = re.compile(rf"{_FLAG_WORD}|(?:l|f|{_FLAG_WORD})[_. ](.+)|(.+?)[_. ]?{_FLAG_WORD}", re.I)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,28 @@ class Header:
             found[name] = places[0]
         return found
 
+    def to_read(self, wanted: Sequence[str]) -> dict[str, int]:
+        """Those positions, and those of the columns whose names suggest that they mark limits."""
+        found, spelled = self.positions(wanted), [cell.strip() for cell in self.cells]
+        unused = {j: cell for j, cell in enumerate(spelled) if j not in found.values()}
+        for j, cell in unused.items():
+            stem = _stem(cell)
+            if stem == "" or (flagged_by(cell, wanted) and stem not in unused.values()):
+                found.setdefault(cell, j)
+        return found
+
+
+def flagged_by(flag: str, names: Sequence[str]) -> str | None:
+    """The name that `flag` is the flag of, as l_x is in VizieR's catalogues and x_lim elsewhere."""
+    if not (stem := _stem(flag)):
+        return None
+    return stem if stem in names else next((n for n in names if _key(n) == _key(stem)), None)
+
+
+def _stem(flag: str) -> str | None:
+    """What is left of a flag's name without the word for a flag; None if it has no such word."""
+    return (match[1] or match[2] or "") if (match := _FLAG.fullmatch(flag)) else None
+
 
 def best_header(candidates: Iterable[Header], wanted: Sequence[str], prose: str = "") -> Header:
     """The first with every wanted name, or else the likeliest, for `positions` to complain of.
@@ -86,9 +112,9 @@ def header_among_sheets(
 
 
 def file_names(stored: Iterable[object], wanted: Sequence[str]) -> dict[str, str]:
-    """From each wanted name to the one that the file has for it."""
+    """From each wanted name to the one that the file has for it. Likely flags come too."""
     names = [str(name) for name in stored]
-    return {name: names[j] for name, j in Header(names).positions(wanted).items()}
+    return {name: names[j] for name, j in Header(names).to_read(wanted).items()}
 
 
 def numbered(frame: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:

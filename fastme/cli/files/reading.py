@@ -1,7 +1,7 @@
 """Choose a file's reader, and give its cells their meaning."""
 
 import codecs
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -9,13 +9,15 @@ from typing import BinaryIO
 import pandas as pd
 
 from fastme.cli.files import arrow, astronomy, delimited, statistical, workbook
-from fastme.cli.files.cells import interpret
+from fastme.cli.files.cells import interpret, read_signs
+from fastme.cli.files.header import flagged_by
 from fastme.cli.files.labels import with_labels
+from fastme.cli.files.signs import Limits
 from fastme.cli.files.source import Cells, Source
 from fastme.cli.files.spare_rows import refuse_unlabelled_summary
 from fastme.cli.parser import FORMATS
 from fastme.data.table import UNITS
-from fastme.exceptions import InputError
+from fastme.exceptions import InputError, warn
 
 READERS: dict[str, Callable[[BinaryIO, Source, Sequence[str]], Cells]] = {
     "text": delimited.read,
@@ -35,9 +37,17 @@ WITH_SHEETS = ("xlsx", "fits", "votable")
 
 
 def read_table(
-    source: Source, wanted: Sequence[str], categorical: Collection[str] = ()
-) -> pd.DataFrame:
-    """The `wanted` columns, under those names. Only `categorical` ones may mix text and numbers."""
+    source: Source,
+    wanted: Sequence[str],
+    categorical: Collection[str] = (),
+    signs: Mapping[str, str] | None = None,
+) -> tuple[pd.DataFrame, dict[str, Limits]]:
+    """The `wanted` columns, under those names, and the limits in those that have any.
+
+    Only `categorical` ones may mix text and numbers. `signs` names a column's column of < and >.
+    """
+    signs = signs or {}
+    needed = list(dict.fromkeys([*wanted, *signs.values()]))
     _check_options(source, wanted)
     file, name = source.open()
     with file:
@@ -45,15 +55,23 @@ def read_table(
         source = replace(source, format=source.format or next(by_name, None))
         if source.sheet is not None and source.format not in WITH_SHEETS:
             raise InputError("--sheet applies only to a workbook, a FITS file or a VOTable.")
-        cells = READERS[source.format or "text"](file, source, wanted)
+        cells = READERS[source.format or "text"](file, source, needed)
     if cells.frame.empty:
         raise InputError(f"{source} has column names, but no rows of data.")
     for name, labels in cells.labels.items():
-        cells.frame[name] = with_labels(cells.frame[name], labels, source, name in categorical)
-    table = interpret(cells, source, categorical)
+        is_declared = name in categorical or name not in wanted
+        cells.frame[name] = with_labels(cells.frame[name], labels, source, is_declared)
+    table, limits = interpret(replace(cells, frame=cells.frame[list(wanted)]), source, categorical)
+    unasked = [(flagged_by(flag, wanted), flag) for flag in cells.frame if flag not in needed]
+    for of, flag in [*signs.items(), *unasked]:
+        found = read_signs(cells.frame[flag], source.missing, is_named=flag in needed, of=of)
+        if found and of:
+            limits[of] = limits[of].joined(found.sides, of) if of in limits else found
+        elif found:
+            warn(f"{found.first}. If it marks the limits of a variable X, pass --limits X={flag}.")
     refuse_unlabelled_summary(table)
     table.attrs[UNITS] = cells.units
-    return table
+    return table, limits
 
 
 def _check_options(source: Source, wanted: Sequence[str]) -> None:

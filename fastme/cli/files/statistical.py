@@ -30,7 +30,7 @@ def read_stata(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
     )
     with source.reading(KeyError, IndexError, OverflowError):
         frame, labels = reader.read(columns=list(names.values())), reader.value_labels()
-    for name in names.values():
+    for name in map(names.__getitem__, wanted):
         if formats[name].replace("-", "", 1).startswith(_STATA_DATES):
             raise _holds_dates(name)
     return Cells(numbered(frame, names), {n: labels.get(sets[s], {}) for n, s in names.items()})
@@ -80,7 +80,14 @@ def read_rds(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
     if not (isinstance(found, _Vector) and "data.frame" in found.attributes["class"]):
         raise InputError(f"{source} holds no data frame. In R, save as.data.frame() of the data.")
     names = file_names(found.values, wanted)
-    read = {stored: _r_column(stored, found.values[stored]) for stored in names.values()}
+    read = {}
+    for name, stored in list(names.items()):
+        try:
+            read[stored] = _r_column(stored, found.values[stored])
+        except InputError:
+            if name in wanted:
+                raise
+            del names[name]  # dates or lists, and so no flag after all
     frame = pd.DataFrame({stored: values for stored, (values, _) in read.items()})
     return Cells(numbered(frame, names), {name: read[stored][1] for name, stored in names.items()})
 

@@ -33,7 +33,7 @@ def read(file: BinaryIO, source: Source, wanted: Sequence[str]) -> Cells:
         for sheet in book.worksheets
     }
     header = header_among_sheets(sheets, source.sheet, wanted)
-    positions = header.positions(wanted)
+    positions = header.to_read(wanted)
     rows = _observations(rows_of(book[header.source]), header)
     grid = without_summaries(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
     grid = grid.reindex(columns=positions.values())
