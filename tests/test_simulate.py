@@ -1,5 +1,8 @@
 """The generators make what they say, and the second paper's protocol runs on them."""
 
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,6 +16,10 @@ GENERATORS = [
     simulate.contaminated,
     simulate.replicates,
     simulate.error_bars,
+    simulate.curve,
+    simulate.detection_limit,
+    simulate.proportional,
+    simulate.misclassified,
 ]
 
 
@@ -109,6 +116,72 @@ def test_reliability_missing_readings_and_censoring():
 
 
 @pytest.mark.parametrize(
+    ("shape", "heights"),
+    [("line", [-2, 0, 3]), ("u", [5**0.5 - 1, 0, 10**0.5 - 1]), ("threshold", [0, 0, 3])],
+)
+def test_the_outcome_follows_the_true_curve(shape, heights):
+    sample = pickle.loads(pickle.dumps(simulate.curve(20_000, shape=shape, slope=0.5, seed=1)))
+    np.testing.assert_allclose(sample.true_curve([-2, 0, 3]), 0.5 * np.array(heights))
+    assert (sample.formula, sample.truth) == ("y ~ ns(x, df=4) + z", {"z": 0.5, "sigma": 1})
+    noise = sample.data["y"] - 1 - sample.true_curve(sample.true_values["x"]) - sample.data["z"] / 2
+    assert_mean(noise, 0)
+    assert_mean(noise**2, 1)
+
+
+def test_a_skewed_x_keeps_its_other_moments():
+    sample = simulate.curve(100_000, family="cox", skewed=True, seed=1)
+    x = sample.true_values["x"]
+    for values, expected in [(x, 0), (x**2, 1), (x**3, 0.91**1.5), (x * sample.data["z"], 0.3)]:
+        assert_mean(values, expected)
+
+
+def test_lopsided_bars_are_a_split_normal_in_the_true_value():
+    sample = simulate.error_bars(50_000, lopsided=3, reliability=0.8, outcome_error=1, seed=1)
+    data, x = sample.data, sample.true_values["x"]
+    error = x - data["x"]
+    assert_mean(error > 0, 0.75)
+    for scaled in ((error / data["x_plus"])[error > 0], (-error / data["x_minus"])[error < 0]):
+        assert stats.kstest(scaled, "halfnorm").pvalue > 0.001
+    means = {v: np.sqrt(2 / np.pi) * (data[f"{v}_plus"] - data[f"{v}_minus"]) for v in "xy"}
+    assert_mean((error - means["x"]) ** 2, 0.25)
+    assert_mean(data["y"] + means["y"] - 0.8 * x - 0.5 * data["z"], 1)
+
+
+def test_a_detection_limit():
+    sample = simulate.detection_limit(1000, reliability=1, below=0.3, seed=1)
+    data, x = sample.data, sample.true_values["x"]
+    limit = data["x"].min()
+    assert data["x_below"].sum() == 300
+    np.testing.assert_array_equal(data["x_below"], x < limit)
+    np.testing.assert_array_equal(data["x"], np.maximum(x, limit))
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_proportional_error(log):
+    sample = simulate.proportional(20_000, cv=0.3, log=log, seed=1)
+    ratio = sample.data["x"] / sample.true_values["x"]
+    assert stats.kstest(np.log(ratio) if log else ratio - 1, "norm", (0, 0.3)).pvalue > 0.001
+
+
+def test_records_follow_the_rows_of_the_rates():
+    rates = [[0.7, 0.2, 0.1, 0], [0.1, 0.8, 0.1, 0], [0, 0.3, 0.6, 0.1], [0, 0, 0.1, 0.9]]
+    sample = simulate.misclassified(20_000, rates=rates, seed=1)
+    data, x = sample.data, sample.true_values["x"]
+    for (truth, record), rate in np.ndenumerate(rates):
+        found = data["x"][x == truth] == record
+        assert abs(found.mean() - rate) <= 4 * np.sqrt(rate * (1 - rate) / len(found))
+    assert_mean((data["y"] - 0.5 * data["z"])[x == 3], 1 + sample.truth["C(x)[T.3]"])
+
+
+@pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
+def test_a_study_scores_a_misclassified_factor():
+    fitters = {"corrected": lambda sample, seed: sample.fit(draws=200, chains=2, seed=seed)}
+    table = fastme.study(partial(simulate.misclassified, 400), fitters, repeats=4, seed=1)
+    assert table["parameter"].tolist() == ["Intercept", "C(x)[T.1]", "C(x)[T.2]", "z", "sigma"]
+    assert (table["bias"].abs() < 4 * table["width"] / 3.92 / np.sqrt(4)).all()
+
+
+@pytest.mark.parametrize(
     ("generator", "options", "message"),
     [
         (simulate.contaminated, {"n": 0}, "n must be"),
@@ -122,6 +195,12 @@ def test_reliability_missing_readings_and_censoring():
         (simulate.replicates, {"family": "poisson", "slope": 100}, "smaller"),
         (simulate.error_bars, {"family": "cox", "censored": 1}, "censored"),
         (simulate.error_bars, {"family": "cox", "outcome_error": 1}, "Gaussian"),
+        (simulate.error_bars, {"lopsided": 0}, "lopsided must be"),
+        (simulate.curve, {"shape": "treshold"}, "Did you mean 'threshold'"),
+        (simulate.curve, {"skewed": "yes"}, "True or False"),
+        (simulate.detection_limit, {"below": 1}, "below must be"),
+        (simulate.proportional, {"cv": 20}, "log=True"),
+        (simulate.misclassified, {"rates": [[0.9, 0.2], [0.1, 0.8]]}, "sum to 1"),
     ],
 )
 def test_bad_input(generator, options, message):
