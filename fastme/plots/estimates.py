@@ -20,6 +20,7 @@ from fastme.plots.canvas import (
     plain,
 )
 from fastme.plots.relation import measured_columns
+from fastme.results.curve_panels import _SPLINE, spline_columns
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
 from fastme.results.report import figures
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 DEFAULT_ROWS = 30
 MOST_DRAWS = 100_000  # of each chain: more would move nothing by a pixel
+SPLINE_NOTE = "(a spline's terms mean nothing alone)"
 SIZE_LABELS = {
     "reliability": "Assumed reliability",
     "error_sd": "Assumed error sd",
@@ -55,7 +57,7 @@ def coefficients(
     ----------
     fit : Fit
     names : str or list of str
-        By default the first 30 coefficients, without the intercept.
+        By default the first 30 coefficients, without the intercept or those of a spline.
     level : float
         The intervals' probability.
     exp : bool
@@ -72,7 +74,11 @@ def coefficients(
     'Odds ratio, with 95% interval'
     """
     check_level(level)
-    shown = chosen_names(fit, names, slope_names(fit)[:DEFAULT_ROWS])
+    if not (shown := chosen_names(fit, names, readable_names(fit)[:DEFAULT_ROWS])):
+        raise InputError(
+            "Every coefficient is part of a spline, and means nothing alone. Draw the curve with "
+            "fastme.plots.data(fit), or ask for coefficients in names."
+        )
     units = column_sds(fit) if per_sd else dict.fromkeys(shown, 1.0)
     if unscaled := [name for name in shown if name not in units]:
         raise InputError(
@@ -111,7 +117,14 @@ def coefficients(
         label_logs_plainly(ax.xaxis, *ax.get_xlim())
     ratio = view.dataset.family.link.ratio if view else None
     what = (ratio or "exp(coefficient)") if exp else f"log {ratio}" if ratio else "coefficient"
-    ax.set_xlabel(f"{what.capitalize()}{' per sd' * per_sd}, with {100 * level:g}% interval")
+    label = f"{what.capitalize()}{' per sd' * per_sd}, with {100 * level:g}% interval"
+    splines = spline_columns(view.dataset) if view else {}
+    if splines.keys() & shown:
+        label += f"\n{SPLINE_NOTE}"
+    elif splines:
+        variables = " and ".join(dict.fromkeys(splines.values()))
+        label += "\n" + plain(f"(without the spline terms of {variables})", 45)
+    ax.set_xlabel(label)
     return ax
 
 
@@ -120,6 +133,13 @@ def slope_names(fit: Fit) -> list[str]:
     check_fit(fit)
     names = view.model.coefficients if (view := view_of(fit)) else fit.draws
     return [name for name in names if name != "Intercept"] or list(fit.draws)
+
+
+def readable_names(fit: Fit) -> list[str]:
+    """The slopes that mean something alone."""
+    slopes = slope_names(fit)
+    splines = spline_columns(view.dataset) if (view := view_of(fit)) else {}
+    return [name for name in slopes if name not in splines]
 
 
 def column_sds(fit: Fit) -> dict[str, float]:
@@ -192,6 +212,7 @@ def sensitivity(table: pd.DataFrame, term: str | None = None, *, ax: Any = None)
         ax.axhline(0, color=FAINT, linewidth=0.8, zorder=1)
     variable = table.attrs.get("variable")
     ax.set_xlabel(plain(SIZE_LABELS[kind] + f" of {variable}" * bool(variable)))
-    ax.set_ylabel(plain(f"Coefficient of {term}", 40))
+    is_spline = any(map(_SPLINE.match, str(term).split(":")))
+    ax.set_ylabel(plain(f"Coefficient of {term}", 40) + f"\n{SPLINE_NOTE}" * is_spline)
     ax.legend(fontsize="small")
     return ax

@@ -10,45 +10,44 @@ from scipy.special import betaincinv, gammaincinv
 
 from fastme.families.links import SUCCESSES
 from fastme.model.dataset import Dataset
+from fastme.plots.relation import Relation
 
-MOST_GROUPS = 15
+FEWEST_GROUPS, MOST_GROUPS = 3, 15
 
 
 @dataclass(frozen=True)
 class Groups:
     """Each group's mean x, and its linear predictor (-inf with no events) with an interval."""
 
-    x: np.ndarray
+    x: np.ndarray  # for a group of limits, the one that holds for them all
+    sides: np.ndarray  # as in `Covariate`
     etas: np.ndarray  # (3, group): the estimate, and the lower and upper ends
 
 
-def average(
-    dataset: Dataset,
-    rows: np.ndarray,
-    x: np.ndarray,
-    adjustment: np.ndarray,
-    eta: np.ndarray,
-    level: float,
-    fewest: int = 0,
-) -> Groups:
-    """Fit an intercept to each group of rows with similar x, with `adjustment` as its offset.
+def average(dataset: Dataset, relation: Relation, x: np.ndarray, level: float) -> Groups:
+    """Fit an intercept to each group of rows with similar x, with the adjustment as its offset.
 
-    Only survival needs `eta`, the rows' whole linear predictor, to estimate the baseline hazard.
-    With no more than `fewest` values of x, each has its own group.
+    Each level has its own group, and limits are never grouped with measurements.
     """
     family, is_bounded = dataset.family, dataset.family.support is SUCCESSES
-    events, exposure = family.events(dataset.y.take(rows), eta)
+    covariate, adjustment = relation.covariate, relation.adjustment
+    events, exposure = family.events(dataset.y.take(relation.rows), relation.eta)
     informative = min(events.sum(), (exposure - events).sum() if is_bounded else np.inf, len(x))
-    codes = _codes(x, int(np.clip(np.sqrt(informative) / 2, max(fewest, 3), MOST_GROUPS)))
+    fewest = max(len(covariate.levels), FEWEST_GROUPS)
+    count = int(np.clip(np.sqrt(informative) / 2, fewest, MOST_GROUPS))
     solve = partial(_shares, family.link.inverse) if is_bounded else _log_linear
-    tails = np.array([1 - level, 1 + level]) / 2
+    tails, sides = np.array([1 - level, 1 + level]) / 2, covariate.sides[relation.rows]
     found = []
-    for code in np.unique(codes[exposure > 0]):
-        member = codes == code
-        values = solve(events[member], exposure[member], adjustment[member], tails)
-        found.append([x[member].mean(), *values])
-    table = np.reshape(found, (-1, 4)).T
-    return Groups(table[0], table[1:])
+    for side, position in ((0, np.mean), (1, np.max), (-1, np.min)):
+        if not len(rows := np.flatnonzero(sides == side)):
+            continue
+        codes = _codes(x[rows], max(round(count * len(rows) / len(x)), 1))
+        for code in np.unique(codes[exposure[rows] > 0]):
+            member = rows[codes == code]
+            values = solve(events[member], exposure[member], adjustment[member], tails)
+            found.append([position(x[member]), side, *values])
+    table = np.reshape(found, (-1, 5)).T
+    return Groups(table[0], table[1], table[2:])
 
 
 def _codes(x: np.ndarray, count: int) -> np.ndarray:

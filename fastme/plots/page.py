@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from fastme.guards import guarded
 from fastme.plots.canvas import leading_names, new_figure, plain
 from fastme.plots.chains import ROW_HEIGHT, traces
-from fastme.plots.estimates import coefficients, column_sds, slope_names
-from fastme.plots.relation import exact_columns, variables_of
+from fastme.plots.covariate import exact_columns, variables_of
+from fastme.plots.estimates import coefficients, column_sds, readable_names, slope_names
 from fastme.plots.scatter import data
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
@@ -23,8 +23,8 @@ UNLIKE_UNITS = 10  # a ratio of columns' sds at which one axis no longer suits t
 def overview(fit: Fit) -> "Figure":
     """The data and curves, the coefficients, and the leading traces, as one figure.
 
-    The terms of noisy covariates come first. A fit from elsewhere than `fastme.fit` has no data
-    to draw, and gets its traces alone.
+    The terms of noisy covariates come first, and a spline's are left to the curve. A fit from
+    elsewhere than `fastme.fit` has no data to draw, and gets its traces alone.
 
     Examples
     --------
@@ -38,20 +38,22 @@ def overview(fit: Fit) -> "Figure":
     dataset = view.dataset
     exact = exact_columns(dataset)
     slopes = sorted(slope_names(fit), key=lambda name: name in exact)
-    shown = slopes[:MOST_COEFFICIENTS]
+    readable = sorted(readable_names(fit), key=slopes.index)
+    shown = readable[:MOST_COEFFICIENTS]
     traced = list(dict.fromkeys([slopes[0], *leading[len(view.model.coefficients) :], *leading]))
     traced = traced[:MOST_TRACES]
-    sds = column_sds(fit)
-    spreads = [sds[name] for name in shown]
 
     heights = (4.6, 0.4 + ROW_HEIGHT * len(traced))
     figure = new_figure(12, sum(heights))
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
-    left, right = top.subplots(1, 2, width_ratios=(3, 2))
-    data(fit, ax=left)
-    coefficients(fit, shown, per_sd=max(spreads) > UNLIKE_UNITS * min(spreads), ax=right)
-    if len(shown) < len(slopes):
-        right.set_xlabel(f"{right.get_xlabel()}\n({len(shown)} of {len(slopes)} terms)")
+    if shown:
+        left, right = top.subplots(1, 2, width_ratios=(3, 2))
+        sds = column_sds(fit)
+        spreads = [sds[name] for name in shown]
+        coefficients(fit, shown, per_sd=max(spreads) > UNLIKE_UNITS * min(spreads), ax=right)
+        if len(shown) < len(readable):
+            right.set_xlabel(f"{right.get_xlabel()}\n({len(shown)} of {len(readable)} terms)")
+    data(fit, ax=left if shown else top.subplots())
     traces(fit, traced, axes=bottom.subplots(len(traced), 2, width_ratios=(1, 2)))
     figure.suptitle(plain(f"{dataset.family.title}: {dataset.formula.text}", 110))
     return figure

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from artists import drawn
 from matplotlib import pyplot
 from models import DESIGNS, FAMILIES, example
 from scipy import stats
@@ -20,13 +21,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
 SHORT = {"seed": 1, "draws": 100, "chains": 2}
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
-
-
 @pytest.fixture(scope="module")
 def sample():
     return fastme.simulate.error_bars(200, outcome_error=0.5, seed=1)
@@ -35,12 +29,6 @@ def sample():
 @pytest.fixture(scope="module")
 def fit(sample):
     return sample.fit(seed=1)
-
-
-def drawn(ax, label):
-    """The x and y of the line whose label starts so."""
-    (line,) = (line for line in ax.lines if line.get_label().startswith(label))
-    return line.get_xydata().T
 
 
 def test_linear_curves_points_and_bars(sample, fit):
