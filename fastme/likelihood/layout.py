@@ -44,6 +44,7 @@ class Nodes:
     table: np.ndarray
     most: int  # nodes on one row
     latent: int
+    is_exact: bool  # each row has one node, at its reading
     shape: int  # offset of a skewed exposure's, or 0
     products: int  # offset of what each of the q + e slopes gains per unit of the latent, or 0
     curves: int  # offset of their coefficients

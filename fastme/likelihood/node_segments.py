@@ -174,7 +174,7 @@ class NodeSorter(Sorter):
 
     def _with_nodes(self, rows: np.ndarray, keep_order: bool) -> tuple[Segment, np.ndarray]:
         """A segment whose table lacks the functions, and the true value at each of its nodes."""
-        first, x, slots, shown = rows[0], self._x, self.slots, self._shown(rows[0])
+        x, slots, shown = self._x, self.slots, self._shown(rows[0])
         grid, values = self._grid(rows, shown)
         order = np.arange(len(rows))
         if not keep_order:  # the first block must have the most nodes, and is the one made ready
@@ -193,6 +193,7 @@ class NodeSorter(Sorter):
             table=self._table(grid, values, shown, len(groups)),
             most=int(grid.counts.max()),
             latent=self.summed_over.latent,
+            is_exact=shown.is_exact,
             shape=slots.shape,
             products=slots.products,
             curves=slots.curves,
@@ -210,12 +211,10 @@ class NodeSorter(Sorter):
             exact=is_alone and segment.link != MOMENTS,
             shared_slopes=segment.shared_slopes and not slots.products,
         )
-        if self._is_yes_no_alone(segment, first):
+        is_simple = segment.exact and segment.shared_slopes and segment.fan == nodes.most
+        if is_simple and segment.family == "bernoulli" and not (groups.any() or len(marks)):
             segment = replace(segment, kind="summed_yes_no")
         return filled(segment, columns, rows[order], added), values
-
-    def _is_yes_no_alone(self, segment: Segment, row: int) -> bool:
-        return False
 
     def _grid(self, rows: np.ndarray, shown: _Shown) -> tuple[Grid, np.ndarray]:
         summed, x, curve = self.summed_over, self._x, self.columns.curve

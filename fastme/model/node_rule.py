@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastme.families.links import LOG, REAL
+from fastme.families.links import LOG, MOMENTS, REAL
 from fastme.likelihood.compiled import density_of, describe
 from fastme.likelihood.grid import Rule
 from fastme.likelihood.layout import Layout, Segment, normalised
@@ -20,14 +20,17 @@ from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.sampling.mode import Normal
 
-ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
+ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.01  # in posterior sds
 TUNING_DRAWS, CHECKING_DRAWS = 8, 32
+FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more tuning draws
 SPREAD = 1.3  # of the tuning draws, over the posterior's
 BATCH_ROWS, BLOCK_CELLS = 8192, 2**18
 MOST_ROUNDS = 12
+LENIENCIES = np.array([64, 32, 16, 8, 4, 2, 1])  # on a row's tolerance, since errors mostly cancel
 TAIL = 0.1  # the mass left out on either side, over the error allowed
 BIAS = 0.03  # how much an error counts that is the same at every draw
 CROWDED = 96  # nodes on a row, beyond which its window is trimmed before it is resolved
+LEAST_SCATTER = 0.05  # the inner variance that an outcome is taken to have, beside a curve's
 AFTER_FIT = 1e-4  # the error allowed in one row's prediction
 WARNING = (
     "The sum over the true values of {name!r} is too coarse, even at its finest: it may shift a "
@@ -75,10 +78,9 @@ class Surveyor:
             with np.errstate(invalid="ignore"):
                 joint = found.log_weight + found.log_likelihood
                 weights, logs[part] = normalised(joint)
-                if ends and segment.link == LOG.name:  # the mean rate lies further out
-                    weights = np.maximum(weights, normalised(joint + found.mu)[0])
-            if ends:
-                windows[..., part] = self._ends(segment, weights, joint[..., 0])
+                if ends:
+                    weights = _importance(segment, weights, found.mu)
+                    windows[..., part] = self._ends(segment, weights, joint[..., 0])
         return Survey(np.nan_to_num(logs), windows[0], windows[1], windows[2] > 0)
 
     def _ends(self, segment: Segment, weights: np.ndarray, logs: np.ndarray) -> np.ndarray:
@@ -133,20 +135,31 @@ class Surveyor:
             rule[active] = finer[is_coarse]
         return rule, seen
 
-    def economise(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Leave each row the coarsest rule that serves. Gives their summed error at each point."""
-        rule, seen = self.resolve(rows, groups)
-        gaps, active = np.zeros(seen.logs.shape), np.arange(len(rows))
-        trial, coarsest = Rule(rule.level.copy(), *seen.bulk), self.sorter.coarsest(rows)
+    def economise(self, rows: np.ndarray, groups: np.ndarray, budget: float) -> np.ndarray:
+        """Leave the rows the coarsest rules whose summed error has an sd within the budget.
+
+        Gives that error at each point.
+        """
+        resolved, seen = self.resolve(rows, groups)
+        trial, coarsest = Rule(resolved.level.copy(), *seen.bulk), self.sorter.coarsest(rows)
+        # For each leniency: how many levels in a row each row can take, and its error at the last.
+        served = np.zeros((len(LENIENCIES), len(rows)), np.int8)
+        gaps, worst = np.zeros((*served.shape, self.points.shape[1])), np.zeros(len(rows))
+        active = np.arange(len(rows))
         while len(active):
             logs = self.look(rows[active], groups[active], trial[active], ends=False).logs
-            serves = self.errors(logs, seen.logs[active]) <= 1
-            active = active[serves]
-            rule[active], gaps[active] = trial[active], logs[serves] - seen.logs[active]
+            worst[active] = np.maximum(worst[active], self.errors(logs, seen.logs[active]))
+            which, row = np.nonzero(worst[active] <= LENIENCIES[:, None])
+            served[which, active[row]] += 1
+            gaps[which, active[row]] = logs[row] - seen.logs[active[row]]
             trial.level[active] -= 1
-            active = active[(trial[active].counts > 4) & (trial.level >= coarsest)[active]]
-        self.sorter.rule[rows] = rule
-        return gaps.sum(axis=0)
+            is_open = (worst <= LENIENCIES[0]) & (trial.level >= coarsest) & (trial.counts > 4)
+            active = active[is_open[active]]
+        sums = gaps.sum(axis=1)
+        best = np.append(sums.std(axis=1)[:-1] <= budget, True).argmax()
+        resolved[served[best] > 0] = replace(trial, level=resolved.level + 1 - served[best])[served[best] > 0]
+        self.sorter.rule[rows] = resolved
+        return sums[best]
 
     def _widened(self, rule: Rule, shares: np.ndarray) -> Rule:
         """At each end by its share of the window, but not beyond the exposure's reach."""
@@ -158,6 +171,18 @@ class Surveyor:
     def stricter(self) -> Rule:
         rule = self._widened(self.sorter.rule, np.array([0.25, 0.25]))
         return replace(rule, level=rule.level + 2)
+
+
+def _importance(segment: Segment, weights: np.ndarray, mu: np.ndarray) -> np.ndarray:
+    """Each node's weight; or its share of a moment that the family sees, which lies further out."""
+    if segment.link == LOG.name:
+        sizes, least = np.exp(mu - mu.max(axis=0)), 1e-300
+    elif segment.link == MOMENTS:
+        sizes, least = (mu - (weights * mu).sum(axis=0)) ** 2, LEAST_SCATTER
+    else:
+        return weights
+    sizes *= weights
+    return np.maximum(weights, sizes / (sizes.sum(axis=0) + least))
 
 
 def _fits(rule: Rule) -> np.ndarray:
@@ -173,7 +198,8 @@ def _update(whole: Survey, rows: np.ndarray, part: Survey) -> None:
 def points_around(model: Model, mode: Normal) -> np.ndarray:
     """To tune at. They don't depend on the seed, and any that is far too unlikely is drawn in."""
     size, density = len(mode.centre), model.density()
-    steps = SPREAD * mode.factor @ np.random.default_rng(0).standard_normal((size, TUNING_DRAWS))
+    count = TUNING_DRAWS * int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
+    steps = SPREAD * mode.factor @ np.random.default_rng(0).standard_normal((size, count))
     least = density.evaluate(mode.centre[:, None])[0] - SPREAD**2 * (size + 10)
     for _ in range(MOST_ROUNDS):
         if not (is_far := ~(density.evaluate(mode.centre[:, None] + steps) > least)).any():
@@ -184,14 +210,15 @@ def points_around(model: Model, mode: Normal) -> np.ndarray:
 
 def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
     """The model with the fewest nodes that serve at those (coordinate, draw) points."""
-    tolerance = AIMED_SHIFT / strictness / math.sqrt(model.dataset.rows)
-    layout = replace(model.layout, segments=())
+    aim, count = AIMED_SHIFT / strictness, model.dataset.rows
+    tolerance, layout = aim / math.sqrt(count), replace(model.layout, segments=())
     for _ in range(3):  # errors that all lean one way add up to more than their number's root
         surveyor = Surveyor(layout, _nodes(model.sorter(model.dataset, afresh=True)), points, tolerance)
-        shift = np.std(sum((surveyor.economise(*batch) for batch in surveyor.batches()), 0.0))
-        if shift <= SPREAD * AIMED_SHIFT / strictness:
+        budget = aim * min(BATCH_ROWS / count, 1) ** 0.75
+        shift = np.std(sum((surveyor.economise(*of, budget) for of in surveyor.batches()), 0.0))
+        if shift <= SPREAD * aim:
             break
-        tolerance *= AIMED_SHIFT / strictness / shift / 2
+        tolerance *= aim / shift / 2
     return model.laid_out(surveyor.sorter)
 
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value, exp, sqrt, total
+from fastme.parameters.tape import Value, dot, exp, sqrt, total
 from fastme.parameters.transforms import Parameters
 
 SKEW, TAIL = Prior("norm", scale=0.7), Prior("lognorm", shapes=(0.4,))
+STEEPEST = 6.0
 
 # The trapezoid rule in asinh of a standard normal, on its positive half.
 _ANGLES = (np.arange(14) + 0.5) * 0.22
@@ -27,20 +28,32 @@ class Shape:
 
     skew: Value
     tail: Value
+    mean: Value
+    sd: Value
 
     def slots(self, mean: Value, variance: Value) -> list[Value]:
-        """As `_core/nodes/table.pxi` reads them."""
-        growth, sd = exp(self.tail * self.skew), sqrt(variance)
-        powers = [exp(self.tail * angle) for angle in _ANGLES.tolist()]
-        coshes = [(power + 1 / power) / 2 for power in powers]
-        weighted = [weight * cosh for weight, cosh in zip(_WEIGHTS.tolist(), coshes, strict=True)]
-        first = (growth - 1 / growth) / 2 * total(weighted)
-        double = 2 * total(w * cosh for w, cosh in zip(weighted, coshes, strict=True)) - 1
-        second = ((growth * growth + 1 / (growth * growth)) / 2 * double - 1) / 2
-        rate = sqrt(second - first * first) / sd
-        return [first - rate * mean, rate, 1 / self.tail, self.skew, mean, sd]
+        """For a true value of that mean and variance, as `_core/nodes/table.pxi` reads them."""
+        rate = self.sd / sqrt(variance)
+        return [self.mean - rate * mean, rate, 1 / self.tail, self.skew, mean, sqrt(variance)]
 
 
 def add_shape(parameters: Parameters, name: str) -> Shape:
-    skew = parameters.real(f"skew({name})", SKEW).value
-    return Shape(skew, parameters.positive(f"tail({name})", 1.0, TAIL).value)
+    """A cliff in the density can't be told through the errors, and would take many nodes.
+
+    So the prior falls away as the transform steepens at its bend, where a normal's slope is 1.
+    """
+    words = f"{{}}, times exp(-(steepness / {STEEPEST:g})^4)"
+    skew = parameters.real(f"skew({name})", SKEW, default_words=words).value
+    tail = parameters.positive(f"tail({name})", 1.0, TAIL, default_words=words).value
+    coshes = [_cosh(tail * angle) for angle in _ANGLES.tolist()]
+    weighted = [weight * cosh for weight, cosh in zip(_WEIGHTS.tolist(), coshes, strict=True)]
+    growth = exp(tail * skew)
+    mean = (growth - 1 / growth) / 2 * total(weighted)
+    sd = sqrt((_cosh(2 * tail * skew) * (2 * dot(weighted, coshes) - 1) - 1) / 2 - mean * mean)
+    steepness = sd * _cosh(skew) / tail / STEEPEST
+    parameters.log_jacobian -= (steepness * steepness) * (steepness * steepness)
+    return Shape(skew, tail, mean, sd)
+
+
+def _cosh(x: Value) -> Value:
+    return (exp(x) + 1 / exp(x)) / 2

@@ -24,7 +24,7 @@ from fastme.reference.sources import Sources
 from fastme.reference.spreads import by_row
 from fastme.reference.summed import Nodes
 
-NEGLIGIBLE = 200  # below a row's log density of its measurements
+NEGLIGIBLE = 60  # below a row's log density of its measurements
 
 
 class Likelihood:

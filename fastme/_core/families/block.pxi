@@ -3,6 +3,7 @@
 
 cdef enum:
     BLOCK = 64  # vectors
+    KEPT = 7
 
 
 cdef struct Rows:
@@ -51,6 +52,8 @@ cdef struct Block:
     bint differentiate
     bint summed  # only the sum over rows is read, so a row's value may hold its neighbours'
     Integrand integrand
+    const Block* like  # if not NULL: it had the same rows and s2, so its work on those alone holds
+    vec[KEPT][BLOCK] kept  # such work
 
     Logs out
     vec[BLOCK] g1  # the first two derivatives of log I in mu
@@ -65,6 +68,14 @@ cdef dict FAMILIES = {}
 
 cdef register(str name, Family family):
     FAMILIES[name] = <size_t> family
+
+
+cdef inline bint copy_integrand(Block* b) noexcept nogil:
+    """Take k and n from a like block, and say whether there is one."""
+    if b.like:
+        memcpy(b.integrand.k, b.like.integrand.k, b.size * sizeof(vec))
+        memcpy(b.integrand.n, b.like.integrand.n, b.size * sizeof(vec))
+    return b.like != NULL
 
 
 cdef inline vec row_log(const Logs* logs, Py_ssize_t i) noexcept nogil:

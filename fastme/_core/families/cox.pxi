@@ -4,16 +4,16 @@
 
 cdef void cox(Block* b) noexcept nogil:
     cdef Integrand* f = &b.integrand
-    cdef vec[BLOCK] hazard
+    cdef const vec* hazard = (b.like if b.like else b).kept[0]
     cdef vec time, entry, cumulative, current, start, end, ends_here
     cdef Py_ssize_t i, j
-    for i in range(b.size):
+    for i in range(0 if copy_integrand(b) else b.size):
         time, entry = cell(b.y, 0, i), cell(b.y, 2, i)
         cumulative, current = splat(0.0), b.own[0]
         for j in range(b.own_count):
             cumulative += b.own[j] * time_at_risk(b.constants + j, entry, time)
             current = choose(below(splat(b.constants[j]), time), b.own[j], current)
-        f.k[i], f.n[i], hazard[i] = cell(b.y, 1, i), cumulative, current
+        f.k[i], f.n[i], b.kept[0][i] = cell(b.y, 1, i), cumulative, current
     integrate_rates(b)
     for i in range(b.size):
         b.out.factor[i] *= choose(negative(-f.k[i]), hazard[i], splat(1.0))

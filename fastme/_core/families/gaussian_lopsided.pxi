@@ -4,54 +4,75 @@
 #
 # Each side, of sd a and with v the variance of eta, gives a N(y; mu, v + a^2) Phi(+-z), where
 # z = (mu - y) a / sqrt(v (v + a^2)). The Python class divides by the mean of the two sds.
+# The near side is the one on which mu lies. Both sides' densities at z multiply out to the same
+# N(y; mu, v), so one exp serves them.
 
-cdef struct Side:  # exp(part) * factor, and its first two derivatives in mu over itself
-    vec part
-    vec factor
-    vec slope
-    vec bend
-
-
-cdef inline Side one_side(vec gap, vec variance, vec bar, vec per_sd) noexcept nogil:
-    """`gap` is from the reading to mu, towards this side. `per_sd` is 1 / sqrt(variance)."""
-    cdef vec precision = inverse(variance + bar), share = root(bar * precision), hazard
-    cdef vec rate = share * per_sd, z = gap * rate
-    cdef Side side
-    normal_cdf(z, &side.part, &side.factor, &hazard)
-    side.part -= 0.5 * gap * gap * precision
-    side.factor *= share
-    side.slope = hazard * rate - gap * precision
-    side.bend = side.slope * side.slope - precision - hazard * (z + hazard) * rate * rate
-    return side
+cdef enum Kept:  # for each side, under and then over
+    PRECISION = 0  # 1 / (v + a^2)
+    SHARE = 2  # a times its root
+    RATE = 4  # of z in mu
+    OF_ETA = 6  # 1 / v
 
 
-cdef inline void both_sides(Block* b, bint differentiate) noexcept nogil:
-    cdef vec variance, per_sd, gap, lesser, under_share, over_share
-    cdef Side under, over
-    cdef bits is_over
-    cdef Py_ssize_t i
+cdef void keep_sides(Block* b) noexcept nogil:
+    cdef vec variance, per_sd, bar
+    cdef Py_ssize_t i, side
     for i in range(b.size):
         variance = b.own[0] + at_least(b.s2[i] - cell(b.y, 4, i), 1e-14)
-        per_sd, gap = inverse(root(variance)), b.mu[i] - cell(b.y, 0, i)
-        under = one_side(-gap, variance, cell(b.y, 2, i), per_sd)
-        over = one_side(gap, variance, cell(b.y, 3, i), per_sd)
-        is_over, lesser = below(under.part, over.part), quick_exp(-magnitude(over.part - under.part))
-        under_share = under.factor * choose(is_over, lesser, splat(1.0))
-        over_share = over.factor * choose(is_over, splat(1.0), lesser)
-        b.out.part[i], b.out.factor[i] = larger(under.part, over.part), under_share + over_share
+        b.kept[<int> OF_ETA][i] = inverse(variance)
+        per_sd = root(b.kept[<int> OF_ETA][i])
+        for side in range(2):
+            bar = cell(b.y, 2 + side, i)
+            b.kept[<int> PRECISION + side][i] = inverse(variance + bar)
+            b.kept[<int> SHARE + side][i] = root(bar * b.kept[<int> PRECISION + side][i])
+            b.kept[<int> RATE + side][i] = b.kept[<int> SHARE + side][i] * per_sd
+
+
+cdef inline void both_sides(Block* b, const Block* rows, bint differentiate) noexcept nogil:
+    cdef vec[2] precision, share, rate, z, mass  # near, then far
+    cdef vec gap, both, density, edge, slope, bend
+    cdef bits is_under
+    cdef Py_ssize_t i, side
+    for i in range(b.size):
+        gap = b.mu[i] - cell(b.y, 0, i)
+        is_under, gap = negative(gap), magnitude(gap)
+        for side in range(2):
+            precision[side] = on_side(rows, <int> PRECISION, i, is_under, side)
+            share[side] = on_side(rows, <int> SHARE, i, is_under, side)
+            rate[side] = on_side(rows, <int> RATE, i, is_under, side)
+            z[side] = gap * rate[side]
+        both = inverse((z[0] + 5.0) * (z[1] + 5.0))
+        density = 0.3989422804014327 * quick_exp(-0.5 * z[0] * z[0])
+        mass[0] = share[0] * (1.0 - density * mills_ratio(z[0], both * (z[1] + 5.0)))
+        mass[1] = share[1] * density * mills_ratio(z[1], both * (z[0] + 5.0))
+        b.out.part[i], b.out.factor[i] = -0.5 * gap * gap * precision[0], mass[0] + mass[1]
         if differentiate:
-            lesser = inverse(b.out.factor[i])
-            b.g1[i] = (over_share * over.slope - under_share * under.slope) * lesser
-            b.own_slopes[i] = 0.5 * (over_share * over.bend + under_share * under.bend) * lesser
-            b.g2[i] = 2.0 * b.own_slopes[i] - b.g1[i] * b.g1[i]
+            slope = bend = splat(0.0)
+            for side in range(2):
+                edge = (1.0 - 2 * side) * share[side] * rate[side] * density
+                slope += edge - gap * precision[side] * mass[side]
+                bend += (gap * gap * precision[side] - 1.0) * precision[side] * mass[side]
+                bend -= edge * gap * (precision[side] + rows.kept[<int> OF_ETA][i])
+            both = inverse(b.out.factor[i])
+            b.g1[i], b.own_slopes[i] = choose(is_under, -slope, slope) * both, 0.5 * bend * both
+            b.g2[i] = bend * both - b.g1[i] * b.g1[i]
+
+
+cdef inline vec on_side(
+    const Block* rows, Py_ssize_t entry, Py_ssize_t i, bits is_under, Py_ssize_t is_far
+) noexcept nogil:
+    return choose(is_under, rows.kept[entry + is_far][i], rows.kept[entry + 1 - is_far][i])
 
 
 cdef void gaussian_lopsided(Block* b) noexcept nogil:
+    cdef const Block* rows = b.like if b.like else b
+    if not b.like:
+        keep_sides(b)
     b.out.power = 1
     if b.differentiate:
-        both_sides(b, True)
+        both_sides(b, rows, True)
     else:
-        both_sides(b, False)
+        both_sides(b, rows, False)
 
 
 register("gaussian_lopsided", gaussian_lopsided)

@@ -13,19 +13,20 @@ cdef inline vec log_power(vec shape, vec log_time, double margin) noexcept nogil
 cdef void weibull(Block* b) noexcept nogil:
     cdef Integrand* f = &b.integrand
     cdef vec shape = b.own[0], log_shape = vlog(shape), log_time, log_entry, at_exit, at_entry
+    cdef const vec* by_shape = (b.like if b.like else b).kept[0]  # the derivative of n
     cdef Py_ssize_t i
-    for i in range(b.size):
+    for i in range(0 if copy_integrand(b) else b.size):
         log_time, log_entry = cell(b.y, 0, i), cell(b.y, 2, i)
         at_exit = vexp(log_power(shape, log_time, 0.0))
         at_entry = vexp(log_power(shape, log_entry, 1.0))
         f.k[i], f.n[i] = cell(b.y, 1, i), at_exit - at_entry
-        b.own_slopes[i] = log_time * at_exit - log_entry * at_entry  # of n, for now
+        b.kept[0][i] = log_time * at_exit - log_entry * at_entry
     integrate_rates(b)
     for i in range(b.size):
         log_time = cell(b.y, 0, i)
         b.out.part[i] += f.k[i] * (log_shape + at_most(shape * log_time, HIGHEST_POWER))
         if b.differentiate:
-            b.own_slopes[i] = f.k[i] * (inverse(shape) + log_time) - f.cumulant[i] * b.own_slopes[i]
+            b.own_slopes[i] = f.k[i] * (inverse(shape) + log_time) - f.cumulant[i] * by_shape[i]
 
 
 register("weibull", weibull)

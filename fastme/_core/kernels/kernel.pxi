@@ -33,6 +33,7 @@ include "../nodes/table.pxi"
 include "../nodes/probes.pxi"
 include "../nodes/marks.pxi"
 include "../nodes/summed.pxi"
+include "../nodes/yes_no.pxi"
 
 include "../segments/density.pxi"
 include "../samplers/independence.pxi"

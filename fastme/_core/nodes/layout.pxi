@@ -23,6 +23,7 @@ cdef struct Nodes:
     Py_ssize_t count  # the last has no weight, and pads the rows that have fewer than others
     Py_ssize_t most  # on one row; 0 for a segment that has no nodes
     Py_ssize_t latent
+    bint is_exact
     Py_ssize_t shape
     Py_ssize_t products
     Py_ssize_t curves
@@ -38,17 +39,17 @@ cdef struct Nodes:
 
 cdef mirror_nodes(Nodes* n, nodes):
     n.table, n.count, n.most = doubles(nodes.table.reshape(-1)), len(nodes.table), nodes.most
+    n.is_exact = nodes.is_exact
     n.latent, n.shape, n.products = nodes.latent, nodes.shape, nodes.products
     n.curves, n.curve_count = nodes.curves, len(nodes.groups)
     n.scales, n.groups = doubles(nodes.scales.reshape(-1)), ints(nodes.groups)
     n.group_count, n.first_column = 1 + nodes.groups.max(initial=0), nodes.first_column
     n.marks, n.mark_count = <const Mark*> ints(nodes.marks.reshape(-1)), len(nodes.marks)
-    n.stride = <int> FIRST_CURVE + len(nodes.scales) * n.group_count
+    n.stride = <int> FIRST_TERM + len(nodes.scales) * (1 + n.group_count)
 
 
 cdef enum Entry:  # of a node in the evaluated table
     AT  # its position
     SHAPED  # the value that is normal given z
-    LOG_SHARE  # of the exposure's density, apart from that normal
     PER_UNIT
-    FIRST_CURVE  # then what it adds to eta: for each term, in each group
+    FIRST_TERM  # then for each: the log of its mass, were it the mean; and its eta in each group

@@ -4,14 +4,14 @@
 #
 # A term's covariance is that given t. It is followed by each latent's lean, and the exposure's sd.
 
-cdef double LEAST_SD = 0.4  # steps: an exposure any narrower would find a false peak on a node
+ctypedef vec[BLOCK] Column
 
 
 cdef struct Parabolas:  # [power of t][row]; going backward, the derivatives in those
-    vec[3][BLOCK] log_density
-    vec[3][BLOCK] mu
-    vec[3][BLOCK] s2
-    vec[BLOCK] centre  # of the exposure
+    Column[3] log_density
+    Column[3] mu
+    Column[3] s2
+    Column centre  # of the exposure
 
 
 cdef inline bint has_exposure(const Place* at) noexcept nogil:
@@ -23,13 +23,9 @@ cdef inline Py_ssize_t leans_at(const Place* at) noexcept nogil:
     return at.term.covariance + at.model.latents * at.model.latents
 
 
-cdef inline vec exposure_sd(const Place* at, const Reach* reach, Py_ssize_t i) noexcept nogil:
-    cdef Lanes steps
-    cdef Py_ssize_t lane, r
-    for lane in range(LANES):
-        r = i * LANES + lane if at.rows.rows_in_lanes else i
-        steps.each[lane] = source_of(&at.segment.nodes, reach.first[r])[<int> STEP]
-    return larger(LEAST_SD * steps.all, at.model.value[leans_at(at) + at.model.latents])
+cdef inline vec exposure_precision(const Place* at) noexcept nogil:
+    cdef vec sd = at.model.value[sd_slot(at.model, at.term)]
+    return inverse(sd * sd) if has_exposure(at) else splat(0.0)
 
 
 cdef void start_at_zero(const Place* at, vec* centre) noexcept nogil:
@@ -46,67 +42,76 @@ cdef void start_at_zero(const Place* at, vec* centre) noexcept nogil:
             model.predictors[mean_at(k, i)] -= model.value[leans_at(at) + k] * centre[i]
 
 
-cdef inline void move_by(const Place* at, Py_ssize_t i, vec t) noexcept nogil:
+cdef inline void move_by(const Place* at, const vec* t, Py_ssize_t step) noexcept nogil:
+    """Each row by its entry of t; or with a `step` of 0, all by the first."""
     cdef const Model* model = at.model
-    cdef Py_ssize_t k, q = model.latents, products = at.segment.nodes.products
+    cdef Py_ssize_t i, k, q = model.latents, products = at.segment.nodes.products
+    cdef vec* moved
+    cdef vec rate
     for k in range(q):
-        model.predictors[mean_at(k, i)] += model.value[leans_at(at) + k] * t
-    for k in range(q + model.extras if products else 0):
-        model.predictors[slope_at(q, k, i)] += model.value[products + k] * t
-
-
-cdef void probe(
-    Place at, Workspace* scratch, const Reach* reach, Parabolas* out, vec* precision
-) noexcept nogil:
-    """Also gives half the exposure's precision. Its normaliser goes into the log density."""
-    cdef vec variance = splat(1.0)
-    cdef Py_ssize_t i, j, size = at.size * sizeof(vec)
-    start_at_zero(&at, out.centre)
-    for j in range(3):
+        moved, rate = model.predictors + mean_at(k, 0), model.value[leans_at(at) + k]
         for i in range(at.size):
-            move_by(&at, i, splat(1.0 if j else -1.0))
+            moved[i] += rate * t[i * step]
+    for k in range(q + model.extras if products else 0):
+        moved, rate = model.predictors + slope_at(q, k, 0), model.value[products + k]
+        for i in range(at.size):
+            moved[i] += rate * t[i * step]
+
+
+cdef inline void move_to_probe(const Place* at, int t) noexcept nogil:
+    """From the one before, or to the first from 0."""
+    cdef vec by = splat(-1.0 if t < 0 else 1.0)
+    move_by(at, &by, 0)
+
+
+cdef void probe(Place at, Workspace* scratch, Parabolas* out) noexcept nogil:
+    cdef Logs* logs = &scratch.measurement
+    cdef Py_ssize_t i, size = at.size * sizeof(vec)
+    cdef bint is_shared = at.segment.shared_errors and at.term.level < 0
+    cdef vec constant
+    cdef int t
+    start_at_zero(&at, out.centre)
+    for t in range(-1, 2):
+        move_to_probe(&at, t)
         condition_rows(at, scratch, False)
-        memcpy(out.log_density[j], scratch.measurement.part, size)
-        memcpy(out.mu[j], scratch.outcome.mu, size)
-        memcpy(out.s2[j], scratch.outcome.s2, size)
-    fill(scratch.measurement.part, at.size, splat(0.0))
+        memcpy(out.log_density[t + 1], logs.part, size)
+        memcpy(out.mu[t + 1], scratch.outcome.mu, size)
+        if not at.segment.exact:
+            memcpy(out.s2[t + 1], scratch.outcome.s2, size)
+    fill(logs.part, at.size, splat(0.0))
     visit_prevalence(at, scratch, False)
+    constant = row_log(logs, 0)
     for i in range(at.size):
         to_powers(out.log_density, i)
         to_powers(out.mu, i)
-        to_powers(out.s2, i)
-        precision[i] = splat(0.0)
-        if has_exposure(&at):
-            variance = exposure_sd(&at, reach, i)
-            variance *= variance
-            precision[i] = 0.5 * inverse(variance)
-        scratch.measurement.factor[i] *= variance
-        out.log_density[0][i] += row_log(&scratch.measurement, i)
+        if not at.segment.exact:
+            to_powers(out.s2, i)
+        out.log_density[0][i] += constant if is_shared else row_log(logs, i)
 
 
-cdef inline void to_powers(vec[3][BLOCK] values, Py_ssize_t i) noexcept nogil:
+cdef inline void to_powers(Column* values, Py_ssize_t i) noexcept nogil:
     cdef vec left = values[0][i], middle = values[1][i], right = values[2][i]
     values[0][i], values[1][i] = middle, 0.5 * (right - left)
     values[2][i] = 0.5 * (right + left) - middle
 
 
-cdef inline vec height(const vec[3][BLOCK] powers, Py_ssize_t i, vec t) noexcept nogil:
+cdef inline vec height(Column* powers, Py_ssize_t i, vec t) noexcept nogil:
     return powers[0][i] + t * (powers[1][i] + t * powers[2][i])
 
 
-cdef inline void add_moments(vec[3][BLOCK] sums, Py_ssize_t i, vec t, vec seed) noexcept nogil:
+cdef inline void add_moments(Column* sums, Py_ssize_t i, vec t, vec seed) noexcept nogil:
     """The adjoint of `height`."""
     sums[0][i] += seed
     sums[1][i] += seed * t
     sums[2][i] += seed * t * t
 
 
-cdef inline vec seed_at(const vec[3][BLOCK] sums, Py_ssize_t i, double t) noexcept nogil:
+cdef inline vec seed_at(Column* sums, Py_ssize_t i, double t) noexcept nogil:
     """The adjoint of `to_powers`."""
     return 0.5 * (sums[2][i] + t * sums[1][i]) if t else sums[0][i] - sums[2][i]
 
 
-cdef void add_probe_scores(Place at, Workspace* scratch, const Parabolas* sums) noexcept nogil:
+cdef void add_probe_scores(Place at, Workspace* scratch, Parabolas* sums) noexcept nogil:
     """The adjoint of `probe`."""
     cdef const Model* model = at.model
     cdef const Nodes* nodes = &at.segment.nodes
@@ -116,8 +121,8 @@ cdef void add_probe_scores(Place at, Workspace* scratch, const Parabolas* sums) 
     cdef int t
     start_at_zero(&at, centre)
     for t in range(-1, 2):
+        move_to_probe(&at, t)
         for i in range(at.size):
-            move_by(&at, i, splat(-1.0 if t < 0 else 1.0))
             scratch.weight[i] = seed_at(sums.log_density, i, t)
             scratch.outcome.g1[i] = seed_at(sums.mu, i, t)
             scratch.outcome.g2[i] = seed_at(sums.s2, i, t)

@@ -17,7 +17,7 @@ cdef vec summed_segment(const Model* model, const Segment* segment) noexcept nog
             total += pooled_value(&at, count, window)
         else:
             for k in range(count):
-                call_family(&at, &spaces[k], window)
+                call_at_node(&at, k, reach.most, window)
             total += masked(window, sum_over_terms(spaces, count, window, model.differentiate))
         if not model.differentiate:
             continue
@@ -34,37 +34,45 @@ cdef vec summed_segment(const Model* model, const Segment* segment) noexcept nog
     return total
 
 
+cdef inline void call_at_node(
+    const Place* at, Py_ssize_t k, Py_ssize_t most, Window window
+) noexcept nogil:
+    cdef Block* block = &at.model.spaces[k].outcome
+    if k % most and not at.segment.nodes.products:
+        block.like = &at.model.spaces[k - k % most].outcome
+    call_family(at, &at.model.spaces[k], window)
+    block.like = NULL
+
+
 cdef Place fan_out(
     const Model* model, const Segment* segment, Window window, Reach* reach
 ) noexcept nogil:
     """Give each node of each term its mu, its s2, and the log density of it and the readings."""
     cdef Place at = place_of(model, segment, 0, window)
     cdef Parabolas rows
-    cdef vec[BLOCK] precision
     cdef Py_ssize_t t
     set_reach(reach, &at)
     for t in range(segment.term_count):
         at = place_of(model, segment, t, window)
-        probe(at, model.spaces + segment.fan, reach, &rows, precision)
+        probe(at, model.spaces + segment.fan, &rows)
         if model.rows_in_lanes:
-            fill_nodes(at, t, reach, &rows, precision, True)
+            fill_nodes(at, t, reach, &rows, True)
         else:
-            fill_nodes(at, t, reach, &rows, precision, False)
+            fill_nodes(at, t, reach, &rows, False)
     return at
 
 
 cdef inline void fill_nodes(
-    Place at, Py_ssize_t term, const Reach* reach, const Parabolas* rows, const vec* precision,
-    bint rows_in_lanes,
+    Place at, Py_ssize_t term, const Reach* reach, Parabolas* rows, bint rows_in_lanes
 ) noexcept nogil:
     cdef const Nodes* nodes = &at.segment.nodes
     cdef const vec* table = at.model.table
     cdef Workspace* spaces = at.model.spaces + term * reach.most
     cdef Workspace* space
     cdef Spot spot
-    cdef vec t, gap
+    cdef vec t, gap, half_precision = 0.5 * exposure_precision(&at)
     cdef bint exact = at.segment.exact
-    cdef Py_ssize_t g, i, k, curve = curve_entry(nodes, term)
+    cdef Py_ssize_t g, i, k, mass = mass_entry(nodes, term), curve = mass + 1
     at.rows.rows_in_lanes = rows_in_lanes
     for k in range(reach.most):
         space = spaces + k
@@ -74,8 +82,8 @@ cdef inline void fill_nodes(
             t = look_up(table, &spot, <int> AT)
             gap = look_up(table, &spot, <int> SHAPED) - rows.centre[i]
             space.measurement.part[i] = (
-                height(rows.log_density, i, t) + look_up(table, &spot, <int> LOG_SHARE)
-                - precision[i] * gap * gap
+                height(rows.log_density, i, t) + look_up(table, &spot, mass)
+                - half_precision * gap * gap
             )
             space.outcome.mu[i] = height(rows.mu, i, t) + look_up(table, &spot, curve)
             space.outcome.s2[i] = splat(0.0) if exact else at_least(height(rows.s2, i, t), 0.0)
@@ -101,16 +109,13 @@ cdef void fan_in(Place at, Py_ssize_t term, const Reach* reach) noexcept nogil:
     cdef Parabolas sums
     cdef vec[BLOCK] centre
     cdef Spot spot
-    cdef vec t, weight, gap, pull, sd = splat(1.0), precision = splat(0.0), squares
-    cdef Py_ssize_t g, i, k, curve = curve_entry(nodes, term), sd_at = leans_at(&at) + model.latents
+    cdef vec t, weight, gap, pull, precision = exposure_precision(&at), squares = splat(0.0)
+    cdef Py_ssize_t g, i, k, mass = mass_entry(nodes, term), curve = mass + 1
     start_at_zero(&at, centre)
     for i in range(at.size):
         for k in range(3):
             sums.log_density[k][i] = sums.mu[k][i] = sums.s2[k][i] = splat(0.0)
-        sums.centre[i] = squares = splat(0.0)
-        if has_exposure(&at):
-            sd = exposure_sd(&at, reach, i)
-            precision = inverse(sd * sd)
+        sums.centre[i] = splat(0.0)
         for k in range(reach.most):
             space, spot = spaces + k, spot_of(reach, i, k, True)
             t, weight = look_up(table, &spot, <int> AT), space.weight[i]
@@ -124,14 +129,12 @@ cdef void fan_in(Place at, Py_ssize_t term, const Reach* reach) noexcept nogil:
                 add_moments(sums.s2, i, t, space.outcome.g2[i])
             if nodes.shape:
                 add_at(seeds, &spot, <int> SHAPED, -pull)
-                add_at(seeds, &spot, <int> LOG_SHARE, weight)
+            add_at(seeds, &spot, mass, weight)
             if nodes.curve_count:
                 add_at(seeds, &spot, curve, space.outcome.g1[i])
             for g in range(1, nodes.group_count):
                 add_at(seeds, &spot, curve + g, space.outcome.g1[i] * partner(&at, g, i))
-        if has_exposure(&at):
-            squares = (squares - sums.log_density[0][i]) / sd
-            model.adjoint[sd_at] += choose(below(model.value[sd_at], sd), splat(0.0), squares)
+    model.adjoint[sd_slot(model, at.term)] += squares * root(precision)
     add_mark_scores(&at, spaces, reach)
     add_probe_scores(at, model.spaces + at.segment.fan, &sums)
 
@@ -155,7 +158,7 @@ cdef void describe_summed(
         for k in range(segment.fan):
             space, outcome = &model.spaces[k], NULL
             if segment.family:
-                call_family(&at, space, window)
+                call_at_node(&at, k, reach.most, window)
                 outcome = &space.outcome.out
             store_fields(space, outcome, out, k, window, first)
             if model.differentiate:
@@ -178,7 +181,7 @@ cdef void describe_node(
     for i in range(at.size):
         spot = spot_of(reach, i, k, False)
         positions[i] = look_up(at.model.table, &spot, <int> AT)
-        move_by(&at, i, positions[i])
+    move_by(&at, positions, 1)
     describe_latents(at, block, at.size, out, field_stride, row_stride, count)
     for i in range(at.size):
         store_first(own + i * row_stride, positions[i], count)

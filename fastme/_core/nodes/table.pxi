@@ -36,33 +36,49 @@ cdef inline const double* source_of(const Nodes* nodes, Py_ssize_t k) noexcept n
     return nodes.table + k * (<int> FIRST_FUNCTION + nodes.curve_count)
 
 
-cdef inline Py_ssize_t curve_entry(const Nodes* nodes, Py_ssize_t term) noexcept nogil:
-    return <int> FIRST_CURVE + term * nodes.group_count
+cdef inline Py_ssize_t mass_entry(const Nodes* nodes, Py_ssize_t term) noexcept nogil:
+    return <int> FIRST_TERM + term * (1 + nodes.group_count)
+
+
+cdef inline Py_ssize_t sd_slot(const Model* model, const Term* term) noexcept nogil:
+    return term.covariance + model.latents * (model.latents + 1)
+
+
+cdef inline double ceiling(const Model* model, const Nodes* nodes) noexcept nogil:
+    """On the log of a node's mass. An exposure narrower than the step would find a false peak."""
+    return INFINITY if nodes.is_exact or nodes.latent >= model.latents else 0.0
 
 
 cdef void evaluate_table(const Model* model, const Segment* segment) noexcept nogil:
     cdef const Nodes* nodes = &segment.nodes
     cdef const Shape* shape = <const Shape*> (model.value + nodes.shape)
     cdef const vec* coefficients = model.value + nodes.curves
+    cdef const double* scales
     cdef const double* source
     cdef vec* node
+    cdef vec log_sd
     cdef Bent b
-    cdef Py_ssize_t j, k, t
+    cdef Py_ssize_t j, k, t, entry
     for k in range(nodes.count):
         source, node = source_of(nodes, k), model.table + k * nodes.stride
         node[<int> AT], node[<int> SHAPED] = splat(source[<int> POSITION]), splat(source[<int> PLACE])
-        node[<int> LOG_SHARE] = splat(source[<int> LOG_WIDTH])
         node[<int> PER_UNIT] = splat(source[<int> RELATIVE])
-        fill(node + <int> FIRST_CURVE, nodes.stride - <int> FIRST_CURVE, splat(0.0))
-        for t in range(segment.term_count):
+        node[<int> FIRST_TERM] = splat(source[<int> LOG_WIDTH])
+        if nodes.shape:
+            b = bend(shape, source[<int> PLACE])
+            node[<int> SHAPED] = shape.mean + shape.sd * b.sinh
+            node[<int> FIRST_TERM] += vlog(shape.sd * shape.tail * shape.rate * b.cosh / b.hypotenuse)
+    for t in range(segment.term_count - 1, -1, -1):  # the first's entry is read by the others
+        log_sd, entry = vlog(model.value[sd_slot(model, &segment.terms[t])]), mass_entry(nodes, t)
+        scales = nodes.scales + t * nodes.curve_count
+        for k in range(nodes.count):
+            source, node = source_of(nodes, k), model.table + k * nodes.stride
+            node[entry] = at_most(node[<int> FIRST_TERM] - log_sd, ceiling(model, nodes))
+            fill(node + entry + 1, nodes.group_count, splat(0.0))
             for j in range(nodes.curve_count):
-                node[curve_entry(nodes, t) + nodes.groups[j]] += coefficients[j] * (
-                    nodes.scales[t * nodes.curve_count + j] * source[<int> FIRST_FUNCTION + j]
+                node[entry + 1 + nodes.groups[j]] += coefficients[j] * (
+                    scales[j] * source[<int> FIRST_FUNCTION + j]
                 )
-    for k in range(nodes.count if nodes.shape else 0):
-        b, node = bend(shape, source_of(nodes, k)[<int> PLACE]), model.table + k * nodes.stride
-        node[<int> SHAPED] = shape.mean + shape.sd * b.sinh
-        node[<int> LOG_SHARE] += vlog(shape.sd * shape.tail * shape.rate * b.cosh / b.hypotenuse)
     if model.differentiate:
         fill(model.table_adjoint, nodes.count * nodes.stride, splat(0.0))
 
@@ -74,20 +90,25 @@ cdef void add_table_scores(const Model* model, const Segment* segment) noexcept 
     cdef Shape* out = <Shape*> (model.adjoint + nodes.shape)
     cdef const double* source
     cdef const vec* seeds
-    cdef vec by_shaped, by_log, by_turn, by_u, by_logs = splat(0.0)
+    cdef vec by_shaped, by_log, by_turn, by_u, by_logs = splat(0.0), seed
+    cdef vec highest = splat(ceiling(model, nodes))
     cdef Bent b
-    cdef Py_ssize_t j, k, t
+    cdef Py_ssize_t j, k, t, entry, sd
     for k in range(nodes.count - 1):
         source, seeds = source_of(nodes, k), model.table_adjoint + k * nodes.stride
+        by_log = splat(0.0)
         for t in range(segment.term_count):
+            entry, sd = mass_entry(nodes, t), sd_slot(model, &segment.terms[t])
+            seed = choose(below(model.table[k * nodes.stride + entry], highest), seeds[entry], splat(0.0))
+            by_log += seed
+            model.adjoint[sd] -= seed / model.value[sd]
             for j in range(nodes.curve_count):
-                model.adjoint[nodes.curves + j] += seeds[curve_entry(nodes, t) + nodes.groups[j]] * (
+                model.adjoint[nodes.curves + j] += seeds[entry + 1 + nodes.groups[j]] * (
                     nodes.scales[t * nodes.curve_count + j] * source[<int> FIRST_FUNCTION + j]
                 )
         if not nodes.shape:
             continue
-        b = bend(shape, source[<int> PLACE])
-        by_shaped, by_log = seeds[<int> SHAPED], seeds[<int> LOG_SHARE]
+        b, by_shaped = bend(shape, source[<int> PLACE]), seeds[<int> SHAPED]
         by_turn = by_shaped * shape.sd * b.cosh + by_log * b.sinh / b.cosh
         by_u = (by_turn * shape.tail * b.hypotenuse - by_log * b.u) / (1.0 + b.u * b.u)
         out.start += by_u
@@ -106,8 +127,8 @@ cdef void add_table_scores(const Model* model, const Segment* segment) noexcept 
 # Each row has its own run of the table's nodes.
 
 cdef struct Reach:  # of a block's rows
-    int[BLOCK * LANES] first
-    int[BLOCK * LANES] count
+    int[BLOCK * LANES] first  # offsets into the evaluated table
+    int[BLOCK * LANES] end
     Py_ssize_t most
     Py_ssize_t stride
     Py_ssize_t padding
@@ -121,11 +142,12 @@ cdef struct Spot:  # one node for each lane's row, as an offset into the evaluat
 cdef void set_reach(Reach* reach, const Place* at) noexcept nogil:
     cdef const Nodes* nodes = &at.segment.nodes
     cdef const double* firsts = at.rows.data + nodes.first_column * at.rows.stride
-    cdef Py_ssize_t r
-    reach.most, reach.stride, reach.padding = 0, nodes.stride, nodes.count - 1
+    cdef Py_ssize_t r, count
+    reach.most, reach.stride, reach.padding = 0, nodes.stride, (nodes.count - 1) * nodes.stride
     for r in range(at.size * LANES if at.rows.rows_in_lanes else at.size):
-        reach.first[r], reach.count[r] = <int> firsts[r], <int> firsts[at.rows.stride + r]
-        reach.most = max(reach.most, reach.count[r])
+        count = <int> firsts[at.rows.stride + r]
+        reach.first[r] = <int> firsts[r] * nodes.stride
+        reach.end[r], reach.most = reach.first[r] + count * nodes.stride, max(reach.most, count)
     if at.model.apart or at.segment.term_count > 1:  # a workspace must stay with its term
         reach.most = nodes.most
 
@@ -134,13 +156,12 @@ cdef inline Spot spot_of(
     const Reach* reach, Py_ssize_t i, Py_ssize_t k, bint rows_in_lanes
 ) noexcept nogil:
     cdef Spot spot
-    cdef Py_ssize_t lane, r
+    cdef Py_ssize_t lane, r, offset
     spot.rows_in_lanes = rows_in_lanes
     for lane in range(LANES):
         r = i * LANES + lane if rows_in_lanes else i
-        spot.offsets[lane] = reach.stride * (
-            reach.first[r] + k if k < reach.count[r] else reach.padding
-        )
+        offset = reach.first[r] + k * reach.stride
+        spot.offsets[lane] = offset if offset < reach.end[r] else reach.padding
     return spot
 
 

@@ -3,6 +3,7 @@
 cdef enum:
     CACHED_VALUES = 1 << 20  # a segment with more is streamed from main memory
     STREAMED_BLOCK = 16  # for one value, short blocks spread the reading among the arithmetic
+    FANNED_BLOCK = 24  # keeps the workspaces of many terms in the first cache
 
 
 cdef struct Window:
@@ -21,6 +22,8 @@ cdef inline bint advance(const Model* model, const Segment* segment, Window* win
     cdef Py_ssize_t longest = BLOCK
     if is_streamed and model.rows_in_lanes and not model.differentiate:
         longest = STREAMED_BLOCK
+    if segment.fan > 4:
+        longest = FANNED_BLOCK
     window.size, window.lanes = min(left // width, longest), LANES
     if is_streamed and left > 3 * longest * width:
         read_ahead(segment, window.start + 2 * longest * width, longest * width)

@@ -118,14 +118,18 @@ cdef double[21] MILLS = [
 ]
 
 
+cdef inline vec mills_ratio(vec size, vec scale) noexcept nogil:
+    """Phi(-size) / phi(size). `scale` is 1 / (size + 5)."""
+    cdef vec t = (size - 5.0) * scale, tt = t * t, even = splat(MILLS[0]), odd = splat(MILLS[1])
+    cdef int k
+    for k in range(2, 20, 2):  # two chains, to halve the latency
+        even, odd = even * tt + MILLS[k], odd * tt + MILLS[k + 1]
+    return (even * tt + MILLS[20] + odd * t) * scale
+
+
 cdef inline void normal_cdf(vec z, vec* part, vec* factor, vec* hazard) noexcept nogil:
     """Phi(z) as exp(part) * factor, and phi(z) / Phi(z)."""
-    cdef vec size = magnitude(z), scale = inverse(size + 5.0), t = (size - 5.0) * scale
-    cdef vec mills = splat(MILLS[0])
-    cdef int k
-    for k in range(1, 21):
-        mills = mills * t + MILLS[k]
-    mills = mills * scale
+    cdef vec size = magnitude(z), mills = mills_ratio(size, inverse(size + 5.0))
     cdef vec density = choose(negative(z), splat(1.0), vexp(-0.5 * z * z)) * 0.3989422804014327
     part[0] = choose(negative(z), -0.5 * z * z, splat(0.0))
     factor[0] = choose(negative(z), density * mills, 1.0 - density * mills)
