@@ -155,7 +155,8 @@ def _sample(model: Model, settings: Settings) -> tuple[Model, Normal, Sample, li
             name = model.dataset.measurement.latents[summed.latent].name
             warn(message := node_rule.WARNING.format(name=name, shift=shift), ConvergenceWarning)
             return model, mode, run, [message]
-        model = node_rule.tuned(model, points, strictness=2**attempt)
+        points = node_rule.spaced(run.points[: len(model.start)], 3 * node_rule.CHECKING_DRAWS)
+        model = node_rule.tuned(model, points, strictness=4**attempt)
     return model, mode, run, []
 
 

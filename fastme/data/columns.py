@@ -74,7 +74,9 @@ class Columns:
                 for j, function in zip(curve.columns, functions, strict=True):
                     partner = self.slopes[j, curve.latent]
                     with np.errstate(invalid="ignore"):
-                        values[j, :, rows] = function * (partner[:, rows] if partner.ndim else partner)
+                        values[j, :, rows] = function * (
+                            partner[:, rows] if partner.ndim else partner
+                        )
         return values
 
     def functions_of_curve(self) -> tuple[list[int], np.ndarray]:
@@ -125,7 +127,9 @@ def expand(
         x, has_partner = latents[k], {t: len(formula.variables_in([t])) > 1 for t in curved}
         del first  # its knots were those of the readings
         for values in curves.likely_values(x, error_variance(x)):
-            first, spec = evaluate(formula.right, exact | measured | recorded | {x.name: values}, rows)
+            first, spec = evaluate(
+                formula.right, exact | measured | recorded | {x.name: values}, rows
+            )
             if np.isfinite(first.sum()):
                 break
         for j, _ in bent:
@@ -183,7 +187,9 @@ def expand_new(formula: Formula, table: Table, measurement: Measurement, like: C
     return replace(like, base=base, slopes=like.slopes | slopes, split_by={}, curve=curve)
 
 
-def evaluator_on(formula: Formula, table: Table, measurement: Measurement, like: Columns) -> Evaluator:
+def evaluator_on(
+    formula: Formula, table: Table, measurement: Measurement, like: Columns
+) -> Evaluator:
     """The fitted formula on any rows."""
     exact = {
         name: _with_levels(table, name, like.levels[name])
@@ -276,7 +282,9 @@ def _find_products(
     evaluator: Evaluator, latents: list[Latent], pairs: list[Pair], base: np.ndarray, slopes: Slopes
 ) -> Products:
     found = {}
-    for j, k, other in [(j, k, other) for j, k in pairs for i, other in pairs if i == j and k < other]:
+    for j, k, other in [
+        (j, k, other) for j, k in pairs for i, other in pairs if i == j and k < other
+    ]:
         first, second = _step(latents[k]), _step(latents[other])
         both = _stepped(evaluator, latents, k, other)[j]
         additive = base[j] + first * slopes[j, k] + second * slopes[j, other]

@@ -61,7 +61,9 @@ def plain_yes(levels: Sequence[Any], has_order: bool = False) -> Any:
     return levels[lean > 0] if lean else None
 
 
-def read_flag(table: Table, name: str, role: str, needed: np.ndarray | bool = True) -> tuple[np.ndarray, Any]:
+def read_flag(
+    table: Table, name: str, role: str, needed: np.ndarray | bool = True
+) -> tuple[np.ndarray, Any]:
     """1 where a column says yes and 0 where it says no, and its yes. Nothing else is guessed."""
     column = table.column(name)
     levels, remedy = find_levels([column]), f"Code it as 1 for {role} and 0 otherwise."

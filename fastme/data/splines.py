@@ -17,7 +17,9 @@ NUDGE = 1e-6  # of a spline's range, to find its slope at an end
 
 
 @stateful_transform
-def ns(x: Any, df: int | None = None, knots: Sequence[float] | None = None, _state: Any = None) -> Any:
+def ns(
+    x: Any, df: int | None = None, knots: Sequence[float] | None = None, _state: Any = None
+) -> Any:
     """A natural cubic spline. Column k is 1 at knot k and 0 at the others; knot 0 has none."""
     x = np.asarray(x, dtype=float)
     if "knots" not in _state:

@@ -72,7 +72,9 @@ class Known(base.ErrorDesign):
         if (self.minus is None) != (self.plus is None):
             raise InputError("Known takes minus= and plus= together. For even bars, give sd=.")
         if count > 1 or not (count or self._has_limits):
-            raise InputError("Known takes exactly one of sd=, var=, cov=, cv=, and minus= with plus=.")
+            raise InputError(
+                "Known takes exactly one of sd=, var=, cov=, cv=, and minus= with plus=."
+            )
         if self.cov is not None and self.corr is not None:
             raise InputError("Known(cov=...) already holds the correlation: leave corr= out.")
         if yes_or_no("log", self.log) and not (self.cv is None and self.minus is None):
@@ -180,7 +182,9 @@ class Known(base.ErrorDesign):
         if not variance.any():
             return f"{name} is exact where it was measured.{limits_in_words(x)}"
         rows = (x.counts > 0) & (True if x.sides is None else x.sides[0] == 0)
-        parts = (None if v is None else v[..., rows] if v.ndim else v for v in (variance, x.bars, x.cv))
+        parts = (
+            None if v is None else v[..., rows] if v.ndim else v for v in (variance, x.bars, x.cv)
+        )
         size = uneven.size_of(*parts) + " on the log scale" * x.is_log
         return f"{name} has a known error, {size}.{limits_in_words(x)}"
 
@@ -214,10 +218,14 @@ class Known(base.ErrorDesign):
         if request.kind == "scale":
             given = {kind: size for kind in SIZES if (size := getattr(self, kind)) is not None}
             of = {kind: [name] * POWERS.get(kind, 1) * (not self.log) for kind in given}
-            found = {k: table.per_row(v, f"The error {k} of {name!r}", of[k]) for k, v in given.items()}
+            found = {
+                k: table.per_row(v, f"The error {k} of {name!r}", of[k]) for k, v in given.items()
+            }
 
             def scaled(size: float) -> Known:
-                sizes: dict[str, Any] = {k: v * size ** (1 + (k == "var")) for k, v in found.items()}
+                sizes: dict[str, Any] = {
+                    k: v * size ** (1 + (k == "var")) for k, v in found.items()
+                }
                 return replace(self, **sizes)
 
             return base.Sweep(scaled)

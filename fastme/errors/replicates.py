@@ -81,7 +81,12 @@ class Replicates(base.ErrorDesign):
                 f"Replicates{readings} needs two or more different columns. For a single "
                 "reading, use Known or Reliability."
             )
-        fields = {"visits": visits, "readings": columns, "shift": shift, "log": yes_or_no("log", log)}
+        fields = {
+            "visits": visits,
+            "readings": columns,
+            "shift": shift,
+            "log": yes_or_no("log", log),
+        }
         fields["less_than"] = one_for_each("less_than", less_than, len(columns))
         fields["greater_than"] = one_for_each("greater_than", greater_than, len(columns))
         for field, value in fields.items():

@@ -181,7 +181,10 @@ class Gaussian(Family):
     def without_bars(self, outcome: Outcome) -> Outcome:
         if outcome.kernel_of_row is None:
             return outcome
-        kernels, constant = outcome.kernel_of_row % 2, -math.log(outcome.scale * math.sqrt(2 * math.pi))
+        kernels, constant = (
+            outcome.kernel_of_row % 2,
+            -math.log(outcome.scale * math.sqrt(2 * math.pi)),
+        )
         return replace(outcome, kernel_of_row=kernels, log_normaliser=constant * (kernels == 0))
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:

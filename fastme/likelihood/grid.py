@@ -58,14 +58,17 @@ class Grid:
     counts: np.ndarray
 
 
-def lay_grid(rule: Rule, breaks: np.ndarray, edges: np.ndarray | None, side: int = 0) -> Grid:
+def lay_grid(
+    rule: Rule, is_odd: np.ndarray, breaks: np.ndarray, edges: np.ndarray | None, side: int = 0
+) -> Grid:
     """Cells end at `breaks`, and at each row's entry in `edges`.
 
-    With a `side` of 1 a row's nodes all lie below its edge, and with -1 above.
+    With a `side` of 1 a row's nodes all lie below its edge, and with -1 above. With no edges, odd
+    rows are moved by half a cell, so that their errors at a spline's knots cancel the others'.
     """
     points = PANEL_POINTS if len(breaks) or edges is not None else 1
-    origins = np.zeros(len(rule.low)) if edges is None else edges
     step, low, high = rule.step, rule.low.astype(float), rule.high.astype(float)
+    origins = is_odd * points * step / 2 if edges is None else edges
     if side > 0:
         high = np.minimum(high, origins)
     elif side < 0:

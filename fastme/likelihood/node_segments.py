@@ -105,7 +105,9 @@ class NodeSorter(Sorter):
         """A limit has no density, and a mark's normaliser is left out of the kernel."""
         x, is_blurred = self._x, ~self._is_sharp
         limits = np.zeros((1, self.rows), bool) if x.sides is None else x.sides != 0
-        constant = super().log_constant() + limits.sum() * math.log(x.scale * math.sqrt(2 * math.pi))
+        constant = super().log_constant() + limits.sum() * math.log(
+            x.scale * math.sqrt(2 * math.pi)
+        )
         if not x.is_normal_apart_from_limits or not x.columns:
             rows = np.flatnonzero(is_blurred & ~limits[0] & (x.counts > 0 if x.columns else True))
             under, over = (np.sqrt(variance[rows]) for variance in self._variances)
@@ -186,7 +188,9 @@ class NodeSorter(Sorter):
 
         # These have a value for each of `rows` alone.
         scales, groups, partners = self._partners(rows, segment)
-        marks, mark_columns = self._marks(rows, shown, marked, len(columns[0]) + 2 + len(partners[0]))
+        marks, mark_columns = self._marks(
+            rows, shown, marked, len(columns[0]) + 2 + len(partners[0])
+        )
         added = [[grid.first, grid.counts, *of_term, *mark_columns] for of_term in partners]
         added = [[column[order] for column in of_term] for of_term in added]
         nodes = Nodes(
@@ -236,7 +240,7 @@ class NodeSorter(Sorter):
         breaks = np.array(curve.breaks if curve else ())
         breaks = summed.place(np.log(breaks) if x.is_log else breaks)
         side = shown.sides[reading] if shown.is_sharp else 0
-        grid = lay_grid(self.rule[rows], breaks, edges, side)
+        grid = lay_grid(self.rule[rows], rows % 2, breaks, edges, side)
         return grid, summed.value(grid.places)
 
     def _table(self, grid: Grid, values: np.ndarray, shown: _Shown, functions: int) -> np.ndarray:

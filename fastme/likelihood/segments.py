@@ -60,7 +60,9 @@ class Sorter:
         self.readings = [Scaled(w, x.centre, x.scale) for x in latents for w in x.readings]
         self.latent = np.array([k for k, x in enumerate(latents) for _ in x.readings], np.intc)
         varying = {pair for pair, slope in columns.slopes.items() if slope.ndim}
-        self.shared_slopes = {p for p in varying if not columns.is_curved(p[0])} <= {*columns.splitters}
+        self.shared_slopes = {p for p in varying if not columns.is_curved(p[0])} <= {
+            *columns.splitters
+        }
         self._index_known(outcome_scale)
 
     def _index_known(self, outcome_scale: float) -> None:
@@ -174,7 +176,10 @@ class Sorter:
         """
         first, slots, outcome = rows[0], self.slots, self.outcome
         present = np.flatnonzero(
-            [not (j in left_out or math.isnan(w.values[first])) for j, w in enumerate(self.readings)]
+            [
+                not (j in left_out or math.isnan(w.values[first]))
+                for j, w in enumerate(self.readings)
+            ]
         )
         pairs, cell = np.ix_(present, present), self.cells[first]
         shared: list[Indexable] = [self.readings[j] for j in present]

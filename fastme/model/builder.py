@@ -30,7 +30,7 @@ from fastme.model.shape import add_shape
 from fastme.model.spreads import add_spreads, by_stratum
 from fastme.model.summing import choose_summed
 from fastme.model.wiring import blur_of, effects, intercept_correction, lay_out
-from fastme.parameters.tape import Value, exp, maximum
+from fastme.parameters.tape import Expr, Value, exp, maximum
 from fastme.parameters.transforms import Parameters
 from fastme.sampling.mode import find_mode
 
@@ -197,4 +197,5 @@ def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[
             error = errors.covariance[first][first] + typical
             if (summed := ground.dataset.summed) and summed.latent == k and summed.has_floor:
                 variance = maximum(1 - error, 0.0)  # the exposure is of its log: use the readings'
-            yield f"reliability({x.name})", variance / (variance + error)
+            if isinstance(variance, Expr):
+                yield f"reliability({x.name})", variance / (variance + error)

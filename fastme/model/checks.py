@@ -57,7 +57,9 @@ def _check_joint_spread(ground: Groundwork) -> Iterator[str]:
     """Every combination of the measurements and an exact outcome must vary by its error too."""
     measurement, outcome, z = ground.dataset.measurement, ground.dataset.y, ground.recorded
     sizes = zip(measurement.classical, ground.sizes, strict=False)
-    stated = {x.name: s.variance for x, s in sizes if s.is_stated and not (s.variance.ndim or x.oddity)}
+    stated = {
+        x.name: s.variance for x, s in sizes if s.is_stated and not (s.variance.ndim or x.oddity)
+    }
     latents = [measurement.latent(name) for name in stated]
     has_outcome = outcome.is_normal and not measurement.noisy_outcome
     if len(latents) + has_outcome < 2:

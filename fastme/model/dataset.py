@@ -69,7 +69,9 @@ def read_dataset(
 ) -> Dataset:
     """`like` differs only in the sizes of its errors, so its columns may save evaluating these."""
     if not (isinstance(exposure_shape, str) and exposure_shape in SHAPES):
-        raise InputError(f"exposure_shape can't be {exposure_shape!r}. {suggest(exposure_shape, SHAPES)}")
+        raise InputError(
+            f"exposure_shape can't be {exposure_shape!r}. {suggest(exposure_shape, SHAPES)}"
+        )
     parsed, chosen, table = parse(formula), read_family(family), Table(data)
     designs = entries.read_errors(errors, parsed)
     table, dropped = rows_used(table, parsed, chosen, designs, offset)
@@ -80,7 +82,10 @@ def read_dataset(
     used = [c for c in used + entries.reading_columns(designs) if c not in parsed.declared_factors]
     warnings = list(check_missing_codes(table, dict.fromkeys(used), formula))
     bars = outcome_bars(table, parsed, chosen)
-    measurement, values = entries.read_measurement(designs, table, bars), _outcome_values(parsed, table)
+    measurement, values = (
+        entries.read_measurement(designs, table, bars),
+        _outcome_values(parsed, table),
+    )
     measurement = carried_through(parsed, table, measurement, bars)
     offsets = None if offset is None else table.numbers(offset).copy()
     observed = Observed(
@@ -102,7 +107,9 @@ def read_dataset(
         with np.errstate(all="ignore"):  # its design has yet to check that it can be had
             return np.nan_to_num(design_of(designs, x.name).error_size(x, measurement).variance)
 
-    columns = like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
+    columns = (
+        like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
+    )
     related = chosen.exposure_columns if measurement.classical or measurement.discrete else ()
     if dropped:
         warn(dropped)

@@ -87,7 +87,9 @@ class Model:
         elif self.dataset.rows <= rows_in_block(points.shape[1], max(s.fan for s in segments)):
             yield np.vstack([t.log_joint for t in describe_each(self.layout, segments, points)])
         else:
-            parts = (part for s in segments for part in s.parts(rows_in_block(points.shape[1], s.fan)))
+            parts = (
+                part for s in segments for part in s.parts(rows_in_block(points.shape[1], s.fan))
+            )
             yield from (describe(self.layout, part, points).log_joint for part in parts)
 
     def given_truth(self) -> "Model":

@@ -130,5 +130,7 @@ def _measured(fitted: Dataset, table: _NewTable, errors: object) -> Measurement:
                 "fitted rows' hasn't. Describe both alike, or fit them together."
             )
     if not fitted.formula.outcome_column:  # with no outcome, its bars can't be carried through
-        found = replace(found, known={p: v for p, v in found.known.items() if found.noisy_outcome not in p})
+        found = replace(
+            found, known={p: v for p, v in found.known.items() if found.noisy_outcome not in p}
+        )
     return replace(found, latents=latents)

@@ -20,14 +20,14 @@ from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.sampling.mode import Normal
 
-ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.01  # in posterior sds
+ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
 TUNING_DRAWS, CHECKING_DRAWS = 8, 32
-FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more tuning draws
+FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more and wider draws
 SPREAD = 1.3  # of the tuning draws, over the posterior's
-BATCH_ROWS, BLOCK_CELLS = 8192, 2**18
+BATCH_ROWS, BLOCK_CELLS = 8192, 2**17
 MOST_ROUNDS = 12
 LENIENCIES = np.array([64, 32, 16, 8, 4, 2, 1])  # on a row's tolerance, since errors mostly cancel
-TAIL = 0.1  # the mass left out on either side, over the error allowed
+TAIL = 0.03  # the mass left out on either side, over the error allowed
 BIAS = 0.03  # how much an error counts that is the same at every draw
 CROWDED = 96  # nodes on a row, beyond which its window is trimmed before it is resolved
 LEAST_SCATTER = 0.05  # the inner variance that an outcome is taken to have, beside a curve's
@@ -93,7 +93,9 @@ class Surveyor:
         is_peak &= np.arange(len(mass))[:, None] < counts - 1
 
         def hull(is_inside: np.ndarray) -> np.ndarray:
-            return np.minimum([is_inside.argmax(0), len(mass) - 1 - is_inside[::-1].argmax(0)], counts - 1)
+            return np.minimum(
+                [is_inside.argmax(0), len(mass) - 1 - is_inside[::-1].argmax(0)], counts - 1
+            )
 
         tail = TAIL * self.tolerance
         is_bulk = (mass.cumsum(axis=0) > tail) & (mass[::-1].cumsum(axis=0)[::-1] > tail)
@@ -157,7 +159,9 @@ class Surveyor:
             active = active[is_open[active]]
         sums = gaps.sum(axis=1)
         best = np.append(sums.std(axis=1)[:-1] <= budget, True).argmax()
-        resolved[served[best] > 0] = replace(trial, level=resolved.level + 1 - served[best])[served[best] > 0]
+        resolved[served[best] > 0] = replace(trial, level=resolved.level + 1 - served[best])[
+            served[best] > 0
+        ]
         self.sorter.rule[rows] = resolved
         return sums[best]
 
@@ -198,9 +202,10 @@ def _update(whole: Survey, rows: np.ndarray, part: Survey) -> None:
 def points_around(model: Model, mode: Normal) -> np.ndarray:
     """To tune at. They don't depend on the seed, and any that is far too unlikely is drawn in."""
     size, density = len(mode.centre), model.density()
-    count = TUNING_DRAWS * int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
-    steps = SPREAD * mode.factor @ np.random.default_rng(0).standard_normal((size, count))
-    least = density.evaluate(mode.centre[:, None])[0] - SPREAD**2 * (size + 10)
+    care = int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
+    count, spread = TUNING_DRAWS * care, SPREAD + (care - 1) / 10
+    steps = spread * mode.factor @ np.random.default_rng(0).standard_normal((size, count))
+    least = density.evaluate(mode.centre[:, None])[0] - spread**2 * (size + 10)
     for _ in range(MOST_ROUNDS):
         if not (is_far := ~(density.evaluate(mode.centre[:, None] + steps) > least)).any():
             break
@@ -213,7 +218,9 @@ def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
     aim, count = AIMED_SHIFT / strictness, model.dataset.rows
     tolerance, layout = aim / math.sqrt(count), replace(model.layout, segments=())
     for _ in range(3):  # errors that all lean one way add up to more than their number's root
-        surveyor = Surveyor(layout, _nodes(model.sorter(model.dataset, afresh=True)), points, tolerance)
+        surveyor = Surveyor(
+            layout, _nodes(model.sorter(model.dataset, afresh=True)), points, tolerance
+        )
         budget = aim * min(BATCH_ROWS / count, 1) ** 0.75
         shift = np.std(sum((surveyor.economise(*of, budget) for of in surveyor.batches()), 0.0))
         if shift <= SPREAD * aim:

@@ -14,12 +14,12 @@ from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, dot, exp, sqrt, total
 from fastme.parameters.transforms import Parameters
 
-SKEW, TAIL = Prior("norm", scale=0.7), Prior("lognorm", shapes=(0.4,))
+SKEW, TAIL = Prior("norm", scale=0.5), Prior("lognorm", shapes=(0.15,))
 STEEPEST = 6.0
 
 # The trapezoid rule in asinh of a standard normal, on its positive half.
 _ANGLES = (np.arange(14) + 0.5) * 0.22
-_WEIGHTS = 0.44 * np.cosh(_ANGLES) * np.exp(-np.sinh(_ANGLES) ** 2 / 2) / math.sqrt(2 * math.pi)
+_WEIGHTS = 0.44 * np.cosh(_ANGLES) * np.exp(-(np.sinh(_ANGLES) ** 2) / 2) / math.sqrt(2 * math.pi)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def choose_summed(ground: Groundwork, components: int) -> Summed | None:
     x, columns = measurement.latents[k], dataset.columns
     if shape == "skewed" and k not in classical:
         raise InputError(
-            f'The curve in {x.name!r} is the one thing that can be summed over, and an assigned '
+            f"The curve in {x.name!r} is the one thing that can be summed over, and an assigned "
             'value has no exposure to skew. Leave out exposure_shape="skewed".'
         )
     is_bent = bool(columns.curve or columns.products or x.cv is not None)
@@ -91,7 +91,9 @@ def _scale(ground: Groundwork, k: int) -> Summed:
         logs = np.log(np.maximum(above, np.quantile(above, 0.02)))
         summed = Summed(k, float(logs.mean()), float(logs.std()) or 1.0, floor)
     every = x.readings if x.columns else x.naive
-    low, high = np.nan_to_num(summed.place(np.array([np.nanmin(every), np.nanmax(every)])), neginf=0)
+    low, high = np.nan_to_num(
+        summed.place(np.array([np.nanmin(every), np.nanmax(every)])), neginf=0
+    )
     reach = min(-REACH, low - 4), max(REACH, high + 4)
     return replace(summed, reach=reach if x.columns else (-1e3, 1e3))
 

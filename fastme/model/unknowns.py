@@ -47,7 +47,9 @@ def add_exposure(
     marks = list(range(components)) if is_mixture else [None]
     intercepts, slopes, covariances = [], [], []
     if (summed := ground.dataset.summed) and summed.latent < len(latents):
-        latents[summed.latent] = replace(latents[summed.latent], centre=summed.centre, scale=summed.scale)
+        latents[summed.latent] = replace(
+            latents[summed.latent], centre=summed.centre, scale=summed.scale
+        )
     for x, rough, variance in zip(latents, ground.exposures, true_variances, strict=True):
         places = np.linspace(-0.8, 0.8, components) * math.sqrt(variance) * is_mixture
         default = COMPONENT_MEAN if is_mixture else Prior("norm", scale=WIDTH)

@@ -71,9 +71,13 @@ def lay_out(
     ]
     components, m = range(len(exposure.log_weights)), len(errors.latent)
     own_places = [*map(place, own)]
-    covariances = [[by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances]
+    covariances = [
+        [by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances
+    ]
     given_node, summed = {}, ground.dataset.summed
-    for first in sorted({first for of in covariances for cells in of for first in cells}) if summed else ():
+    for first in (
+        sorted({first for of in covariances for cells in of for first in cells}) if summed else ()
+    ):
         entries = outputs[first - len(parameters.start) :][: q * q]
         given_node[first] = place(_given_node(entries, q, summed.latent if summed else q))
     slots = Slots(
@@ -89,7 +93,8 @@ def lay_out(
         given_node=given_node,
         shape=place(_shape_slots(regression, shape)) if shape else 0,
         curves=place(_combined(regression, _on_curves(ground))),
-        products=place(_combined(regression, _on_products(ground))) * bool(ground.dataset.columns.products),
+        products=place(_combined(regression, _on_products(ground)))
+        * bool(ground.dataset.columns.products),
     )
     first_base, first_slope, log_prior = map(place, (bases, slopes, [parameters.log_prior()]))
     # `Model.opened` takes these for the last outputs.
@@ -120,7 +125,11 @@ def _on_curves(ground: Groundwork) -> np.ndarray:
 
 def _on_products(ground: Groundwork) -> np.ndarray:
     """(column, latent or extra): the same for its product with the summed latent."""
-    dataset, scales, products = ground.dataset, ground.outcome.scales, ground.dataset.columns.products
+    dataset, scales, products = (
+        ground.dataset,
+        ground.outcome.scales,
+        ground.dataset.columns.products,
+    )
     count = len(dataset.measurement.latents) + bool(dataset.measurement.noisy_outcome)
     found = np.zeros((len(scales), count * bool(products)))
     for (j, k, other), size in products.items():

@@ -39,7 +39,9 @@ def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
         name = dataset.measurement.latents[dataset.summed.latent].name
         skew = draws[f"skew({name})"]
         side = "right" if skew.mean() > 0 else "left"
-        found.append(f"The true {name} {f'is skewed to the {side}' if is_clear(skew) else 'may be skewed'}.")
+        found.append(
+            f"The true {name} {f'is skewed to the {side}' if is_clear(skew) else 'may be skewed'}."
+        )
     for name in dataset.measurement.names:
         found += design_of(dataset.errors, name).findings(name, draws)
     return [*found, *dataset.family.findings(dataset.y, draws)]
@@ -52,7 +54,9 @@ def _errors(dataset: Dataset) -> Iterator[str]:
         words = design_of(dataset.errors, name).describe(name, measurement)
         if name == measurement.noisy_outcome and not dataset.formula.outcome_column:
             words = f"The ends of each error bar of {name} are carried through {dataset.y.name}. "
-            words += design_of(dataset.errors, name).describe(name, measurement).replace(name, "That", 1)
+            words += (
+                design_of(dataset.errors, name).describe(name, measurement).replace(name, "That", 1)
+            )
         count = unread.get(name, 0)
         yield words + f" The fit keeps the {rows_in_words(count)} with no reading." * bool(count)
     if pairs := _correlated(measurement):
@@ -88,7 +92,9 @@ def _exposure(model: Model) -> str:
     labels = [f"log {x.name}" if x.is_log else x.name for x in latents]
     if summed and summed.has_floor and summed.latent < len(latents):
         label = labels[summed.latent]
-        labels[summed.latent] = f"log({label} {-summed.floor:+g})" if summed.floor else f"log {label}"
+        labels[summed.latent] = (
+            f"log({label} {-summed.floor:+g})" if summed.floor else f"log {label}"
+        )
     names = " and ".join(labels)
     shape = f"a mixture of {len(model.components)} normals" if model.components else "normal"
     words = f"The true value of {names} is {shape}"

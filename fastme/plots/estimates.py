@@ -20,7 +20,7 @@ from fastme.plots.canvas import (
     plain,
 )
 from fastme.plots.relation import measured_columns
-from fastme.results.curve_panels import _SPLINE, spline_columns
+from fastme.results.curve_panels import SPLINE, spline_columns
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
 from fastme.results.report import figures
@@ -212,7 +212,7 @@ def sensitivity(table: pd.DataFrame, term: str | None = None, *, ax: Any = None)
         ax.axhline(0, color=FAINT, linewidth=0.8, zorder=1)
     variable = table.attrs.get("variable")
     ax.set_xlabel(plain(SIZE_LABELS[kind] + f" of {variable}" * bool(variable)))
-    is_spline = any(map(_SPLINE.match, str(term).split(":")))
+    is_spline = any(map(SPLINE.match, str(term).split(":")))
     ax.set_ylabel(plain(f"Coefficient of {term}", 40) + f"\n{SPLINE_NOTE}" * is_spline)
     ax.legend(fontsize="small")
     return ax

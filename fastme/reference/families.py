@@ -32,10 +32,13 @@ def gaussian(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -
     return np.select([side > 0, side < 0], limits, measured)
 
 
-def _lopsided(gap: np.ndarray, variance: np.ndarray, under: np.ndarray, over: np.ndarray) -> np.ndarray:
+def _lopsided(
+    gap: np.ndarray, variance: np.ndarray, under: np.ndarray, over: np.ndarray
+) -> np.ndarray:
     """The true outcome is N(gap, variance) from the reading. Each half of the bar is a skew normal."""
     halves = [
-        np.log(bar) / 2 + stats.skewnorm.logpdf(gap, sign * np.sqrt(bar / variance), 0, np.sqrt(bar + variance))
+        np.log(bar) / 2
+        + stats.skewnorm.logpdf(gap, sign * np.sqrt(bar / variance), 0, np.sqrt(bar + variance))
         for sign, bar in ((-1, under), (1, over))
     ]
     return np.logaddexp(*halves) - np.log(np.sqrt(under) + np.sqrt(over))

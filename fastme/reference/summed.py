@@ -40,7 +40,9 @@ class Nodes:
         self.values = np.where(self.is_exact, given, self.summed.value(places))
         only = np.arange(len(places))[:, None] == 0
         with np.errstate(divide="ignore"):
-            self.log_widths = np.log(np.where(self.is_exact, only, widths * self.summed.rate(self.values)))
+            self.log_widths = np.log(
+                np.where(self.is_exact, only, widths * self.summed.rate(self.values))
+            )
 
         # The formula is linear in the other latents: evaluate it at 0, and at 1 for each in turn.
         others = [other for other in dataset.measurement.latents if other is not x]
@@ -57,7 +59,9 @@ class Nodes:
         centres = [x.mean_reading if x.columns else x.naive, *x.readings[self.sides.any(axis=1)]]
         near = [np.nan_to_num(c + NEAR[:, None] * np.sqrt(variance), nan=x.centre) for c in centres]
         breaks = np.array(curve.breaks if curve else ())
-        common = np.concatenate([EDGES, summed.reach, summed.place(np.log(breaks) if x.is_log else breaks)])
+        common = np.concatenate(
+            [EDGES, summed.reach, summed.place(np.log(breaks) if x.is_log else breaks)]
+        )
         edges = np.vstack([common[:, None].repeat(self.dataset.rows, 1), *map(summed.place, near)])
         low, high = np.clip(summed.reach, -30, 30)
         return np.sort(edges.clip(low, high), axis=0)
@@ -66,7 +70,12 @@ class Nodes:
         self, values: Values, sources: Sources, version: int, overall: tuple[float, float]
     ) -> np.ndarray:
         """For each (node, row): the log of its mass with the readings; eta's mean and variance."""
-        x, k, summed, latents = self.x, self.summed.latent, self.summed, self.dataset.measurement.latents
+        x, k, summed, latents = (
+            self.x,
+            self.summed.latent,
+            self.summed,
+            self.dataset.measurement.latents,
+        )
         centre, variance = sources.mean[:, k], sources.covariance[:, k, k]
         if x.columns:
             logs = self._log_exposure(values, centre, np.sqrt(variance), overall)
@@ -100,7 +109,10 @@ class Nodes:
         self, values: Values, mean: np.ndarray, sd: np.ndarray, overall: tuple[float, float]
     ) -> np.ndarray:
         """Its density. `overall` has the mean and the sd over all rows, on the exposure's scale."""
-        x, name = self.summed.centre + self.summed.scale * self.summed.place(self.values), self.x.name
+        x, name = (
+            self.summed.centre + self.summed.scale * self.summed.place(self.values),
+            self.x.name,
+        )
         log_slope = np.log(self.summed.scale / self.summed.rate(self.values))
         if self.summed.is_skewed:
             skew, tail = values[f"skew({name})"], values[f"tail({name})"]
@@ -131,7 +143,9 @@ class Nodes:
             if x.bars is not None:
                 sd = np.where(gap > 0, *x.bars)
                 density = stats.norm.logpdf(gap / sd) - np.log(x.bars.mean(axis=0))
-            chance = np.where(self.is_sharp, np.log(side * gap > 0), stats.norm.logcdf(side * gap / sd))
+            chance = np.where(
+                self.is_sharp, np.log(side * gap > 0), stats.norm.logcdf(side * gap / sd)
+            )
         found = np.where(side != 0, chance, np.where(self.is_sharp, 0, density))
         return np.where(self._is_marked(reading) & ~np.isnan(gap), found, 0)
 

@@ -13,7 +13,7 @@ from fastme.results.view import View
 
 SHARES = (0.05, 0.25, 0.75, 0.95)
 MOST_LEVELS = 4
-_SPLINE = re.compile(r"(ns|bs|cr|cs|cc)\(")
+SPLINE = re.compile(r"(ns|bs|cr|cs|cc)\(")
 
 
 def spline_columns(dataset: Dataset) -> dict[str, str]:
@@ -23,7 +23,8 @@ def spline_columns(dataset: Dataset) -> dict[str, str]:
         columns.names[j]: variables[0]
         for term, indices in columns.spec.term_indices.items()
         for factor in term.factors
-        if _SPLINE.match(factor.expr) and len(variables := formula.factors[factor.expr].variables) == 1
+        if SPLINE.match(factor.expr)
+        and len(variables := formula.factors[factor.expr].variables) == 1
         for j in indices
     }
 
@@ -57,9 +58,15 @@ def panels(view: View) -> Iterator[Panel]:
         section = Section.of(dataset, name)
         values = section.quantiles([*SHARES, 0.5])
         digits = 1 - int(np.floor(np.log10(np.ptp(values) or 1)))
-        *at, reference = np.round(values, digits + 1) if values.min() > 10.0**-digits or values.min() < 0 else values
+        *at, reference = (
+            np.round(values, digits + 1)
+            if values.min() > 10.0**-digits or values.min() < 0
+            else values
+        )
         partners = {other: Section.of(dataset, other).levels for other in section.partners}
-        by = next((n for n, levels in partners.items() if 0 < len(levels or ()) <= MOST_LEVELS), None)
+        by = next(
+            (n for n, levels in partners.items() if 0 < len(levels or ()) <= MOST_LEVELS), None
+        )
         table, rows = curve(view, name, np.unique(at), reference, by, 0.95, bool(ratio)), []
         for key, cells in zip(table.index, table.to_numpy()[:, :count], strict=True):
             label = f"{by} = {key[0]}, {name} = {key[1]:.6g}" if by else f"{name} = {key:.6g}"

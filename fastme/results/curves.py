@@ -34,7 +34,9 @@ class Section:
     @classmethod
     def of(cls, dataset: Dataset, variable: object) -> "Section":
         if variable not in (choices := dataset.formula.covariates):
-            raise InputError(f"The formula has no variable {variable!r}. {suggest(variable, choices)}")
+            raise InputError(
+                f"The formula has no variable {variable!r}. {suggest(variable, choices)}"
+            )
         assert dataset.columns.row_wise is not None
         dataset.columns.row_wise.check()
         return cls(dataset, str(variable))
@@ -157,7 +159,9 @@ def against_line(view: View, variable: str) -> float | None:
 
 
 def _read_by(section: Section, by: Any) -> tuple[str, Column]:
-    name, values = next(iter(by.items())) if isinstance(by, Mapping) and len(by) == 1 else (by, None)
+    name, values = (
+        next(iter(by.items())) if isinstance(by, Mapping) and len(by) == 1 else (by, None)
+    )
     if not isinstance(name, str) or name == section.variable:
         raise InputError('by takes one other variable, as in by="sex" or by={"age": [50, 70]}.')
     other = Section.of(section.dataset, name)

@@ -86,7 +86,8 @@ def _draw(model: Model, block: Block, repeats: int, noise: Noise) -> np.ndarray:
             before += weights[:, None]
             terms += chosen > before
         mu, s2 = (
-            np.take_along_axis(of.swapaxes(0, 1), terms, 1).reshape(mu.shape) for of in (eta.mu, eta.s2)
+            np.take_along_axis(of.swapaxes(0, 1), terms, 1).reshape(mu.shape)
+            for of in (eta.mu, eta.s2)
         )
     eta = replace(eta, mu=mu, s2=s2, own=own)
     return np.asarray(model.dataset.family.draw(eta, model.dataset.y, noise), dtype=float)

@@ -290,7 +290,11 @@ class RegressionFit(Fit):
             Panel(
                 "Coefficients",
                 [*COLUMNS, *(("naive", "naive sd") if naive else ())],
-                [self._row(name, naive.get(name, missing)) for name in outcome if name not in hidden],
+                [
+                    self._row(name, naive.get(name, missing))
+                    for name in outcome
+                    if name not in hidden
+                ],
             ),
             self._ratios(hidden),
             *curve_panels.panels(self._view),
@@ -313,7 +317,9 @@ class RegressionFit(Fit):
         naive = self._view.contrast
         intercept = dataset.columns.intercept
         for name in self._view.model.coefficients if dataset.family.link.ratio else ():
-            if name not in hidden and (intercept is None or name != dataset.columns.names[intercept]):
+            if name not in hidden and (
+                intercept is None or name != dataset.columns.names[intercept]
+            ):
                 draws = self.draws[name]
                 logs = [interval(draws, 0)[0], *interval(draws, 0.95)]
                 logs += _wald(*naive.get(name, (np.nan, np.nan)), 0.95) if naive else ()

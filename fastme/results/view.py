@@ -51,7 +51,9 @@ class View:
         if not self._naive:
             return None
         none = 0.0, 0 * next(iter(self._naive.values()))[1]
-        values, axes = zip(*(self._naive.get(n, none) for n in self.dataset.columns.names), strict=True)
+        values, axes = zip(
+            *(self._naive.get(n, none) for n in self.dataset.columns.names), strict=True
+        )
         return np.array(values), np.array(axes)
 
     def coefficient_draws(self, most: int) -> np.ndarray:

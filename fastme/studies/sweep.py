@@ -119,7 +119,9 @@ def sensitivity(
 
     def fit_at(entry: Mapping[Any, ErrorDesign]) -> RegressionFit:
         with listen():  # what it warns of is in its info
-            dataset = read_dataset(formula, data, family, entry, offset, robust, exposure_shape, first)
+            dataset = read_dataset(
+                formula, data, family, entry, offset, robust, exposure_shape, first
+            )
             for settings in runs:
                 result = fit_dataset(dataset, priors, exposure_components, settings, perf_counter())
                 if result.info["draws_trusted"]:

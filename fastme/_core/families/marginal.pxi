@@ -21,7 +21,7 @@ cdef register_link(str name, Link link):
     LINKS[name] = (<char*> &link)[:sizeof(Link)]
 
 
-cdef vec same_mean(vec nu, vec* slope) noexcept nogil:
+cdef inline vec same_mean(vec nu, vec* slope) noexcept nogil:
     slope[0] = splat(1.0)
     return nu
 

@@ -68,12 +68,15 @@ cdef void probe(Place at, Workspace* scratch, Parabolas* out) noexcept nogil:
     cdef Logs* logs = &scratch.measurement
     cdef Py_ssize_t i, size = at.size * sizeof(vec)
     cdef bint is_shared = at.segment.shared_errors and at.term.level < 0
-    cdef vec constant
+    cdef bint is_alike = at.segment.shared_errors and at.segment.exact  # in their parabolas' bends
+    cdef Place some = at
+    cdef vec constant, bend
     cdef int t
     start_at_zero(&at, out.centre)
     for t in range(-1, 2):
         move_to_probe(&at, t)
-        condition_rows(at, scratch, False)
+        some.size = 1 if t < 0 and is_alike else at.size
+        condition_rows(some, scratch, False)
         memcpy(out.log_density[t + 1], logs.part, size)
         memcpy(out.mu[t + 1], scratch.outcome.mu, size)
         if not at.segment.exact:
@@ -81,7 +84,11 @@ cdef void probe(Place at, Workspace* scratch, Parabolas* out) noexcept nogil:
     fill(logs.part, at.size, splat(0.0))
     visit_prevalence(at, scratch, False)
     constant = row_log(logs, 0)
+    bend = out.log_density[0][0] - 2.0 * out.log_density[1][0] + out.log_density[2][0]
     for i in range(at.size):
+        if is_alike:
+            out.log_density[0][i] = bend + 2.0 * out.log_density[1][i] - out.log_density[2][i]
+            out.mu[0][i] = 2.0 * out.mu[1][i] - out.mu[2][i]
         to_powers(out.log_density, i)
         to_powers(out.mu, i)
         if not at.segment.exact:

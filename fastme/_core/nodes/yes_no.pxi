@@ -36,25 +36,30 @@ cdef void tabulate_odds(const Model* model, const Nodes* nodes, vec slope) noexc
 
 
 cdef void sum_chances(Place at, const Reach* reach, Parabolas* rows, Logs* sums) noexcept nogil:
-    """Each row's nodes are summed relative to its middle one."""
+    """Relative to each row's middle node. Short passes let the processor overlap the rows."""
     cdef const double* signs = at.rows.data + (at.model.columns + at.segment.readings) * at.rows.stride
     cdef const vec* table = at.model.table
     cdef const vec* node
-    cdef vec half_precision = 0.5 * exposure_precision(&at), total, log_mass
-    cdef Column odds
-    cdef Py_ssize_t i, against, stride = <int> FIRST_TERM + 2
-    for i in range(at.size):
+    cdef vec half_precision = 0.5 * exposure_precision(&at)
+    cdef Column odds, logs, chances
+    cdef int[BLOCK] against
+    cdef Py_ssize_t i, k, size = at.size, stride = <int> FIRST_TERM + 2
+    for i in range(size):
         odds[i] = quick_exp(at_most(-signs[i] * rows.mu[0][i], 300.0))
+        against[i] = <int> FIRST_TERM + 1 if signs[i] > 0 else <int> PER_UNIT
+    for i in range(size):
         node = table + reach.first[i] + (reach.end[i] - reach.first[i]) // (2 * stride) * stride
         sums.part[i] = node_log_mass(node, rows, i, splat(0.0), half_precision)
-    for i in range(at.size):
-        against = <int> FIRST_TERM + 1 if signs[i] > 0 else <int> PER_UNIT
-        node, total = table + reach.first[i], splat(0.0)
-        while node < table + reach.end[i]:
-            log_mass = node_log_mass(node, rows, i, sums.part[i], half_precision)
-            total += quick_exp(at_most(log_mass, 300.0)) / (1.0 + odds[i] * node[against])
-            node += stride
-        sums.factor[i] = total
+        sums.factor[i] = splat(0.0)
+    for k in range(reach.most):
+        while reach.first[size - 1] + k * stride >= reach.end[size - 1]:  # the last have fewest
+            size -= 1
+        for i in range(size):
+            node = table + reach.first[i] + k * stride
+            logs[i] = at_most(node_log_mass(node, rows, i, sums.part[i], half_precision), 300.0)
+            chances[i] = inverse(1.0 + odds[i] * node[against[i]])
+        for i in range(size):
+            sums.factor[i] += quick_exp(logs[i]) * chances[i]
     for i in range(at.size):
         sums.part[i] += rows.log_density[0][i]
 

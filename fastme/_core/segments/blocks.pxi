@@ -3,7 +3,7 @@
 cdef enum:
     CACHED_VALUES = 1 << 20  # a segment with more is streamed from main memory
     STREAMED_BLOCK = 16  # for one value, short blocks spread the reading among the arithmetic
-    FANNED_BLOCK = 24  # keeps the workspaces of many terms in the first cache
+    FANNED_BLOCK = 32  # keeps the workspaces of many terms in the first cache
 
 
 cdef struct Window:

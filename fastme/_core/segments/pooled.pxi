@@ -52,7 +52,7 @@ cdef vec pool_terms(const Place* at, Py_ssize_t count, Window window) noexcept n
     for t in range(count):
         space = &model.spaces[t]
         for i in range(window.size):
-            mean[i] += space.weight[i] * segment.link.inverse(space.outcome.mu[i], &slope)
+            mean[i] += space.weight[i] * mean_of(segment, space.outcome.mu[i], &slope)
             pool.outcome.s2[i] += space.weight[i] * space.outcome.s2[i]
     for t in range(count if segment.link.with_spread else 0):
         space = &model.spaces[t]
@@ -70,13 +70,16 @@ cdef vec pool_terms(const Place* at, Py_ssize_t count, Window window) noexcept n
     return value
 
 
+cdef inline vec mean_of(const Segment* segment, vec nu, vec* slope) noexcept nogil:
+    """The link's inverse. A call would cost more than the identity itself."""
+    return segment.link.inverse(nu, slope) if segment.link.average else same_mean(nu, slope)
+
+
 cdef vec weigh_terms(Workspace* spaces, Py_ssize_t count, Window window) noexcept nogil:
     """As if the outcome said nothing. Lanes past the last row keep their weights."""
     cdef Py_ssize_t t
     for t in range(count):
-        fill(spaces[t].outcome.out.part, window.size, splat(0.0))
-        fill(spaces[t].outcome.out.factor, window.size, splat(1.0))
-        spaces[t].outcome.out.power = 1
+        spaces[t].outcome.out.power = 0
     return sum_over_terms(spaces, count, Window(window.start, window.size, LANES), True)
 
 
@@ -92,7 +95,7 @@ cdef void share_scores(
         by_mean, weight = whole.g1[i] * pool.marginal.by_mu[i], masked(window, space.weight[i])
         if segment.link.average == NULL:
             by_s2 = 0.5 * (whole.g2[i] + whole.g1[i] * whole.g1[i])
-        gap = segment.link.inverse(block.mu[i], &slope) - pool.marginal.mu[i]
+        gap = mean_of(segment, block.mu[i], &slope) - pool.marginal.mu[i]
         spread = gap if segment.link.with_spread else splat(0.0)
         space.weight[i] = weight * (
             1.0 + by_mean * gap + by_s2 * (block.s2[i] + spread * spread - whole.s2[i])

@@ -165,7 +165,7 @@ cdef inline void visit_levels(
 cdef vec sum_over_terms(
     Workspace* spaces, Py_ssize_t count, Window window, bint with_weights
 ) noexcept nogil:
-    """The log of each row's sum, added over rows."""
+    """The log of each row's sum, added over rows. The outcome's part joins the measurement's."""
     cdef Logs sums
     cdef Workspace* space
     cdef vec scale
@@ -174,14 +174,19 @@ cdef vec sum_over_terms(
     fill(sums.part, window.size, splat(-INFINITY))
     fill(sums.factor, window.size, splat(0.0))
     for t in range(count):
+        space = &spaces[t]
+        if space.outcome.out.power:
+            for i in range(window.size):
+                space.measurement.part[i] += space.outcome.out.part[i]
         for i in range(window.size):
-            spaces[t].weight[i] = spaces[t].measurement.part[i] + spaces[t].outcome.out.part[i]
-            sums.part[i] = larger(spaces[t].weight[i], sums.part[i])
+            sums.part[i] = larger(space.measurement.part[i], sums.part[i])
     for t in range(count):
         space = &spaces[t]
         if space.measurement.power:
             add_term(space, &sums, window.size, True, space.outcome.out.power)
-        elif space.outcome.out.power == 1:  # nodes are many, so each case is compiled apart
+        elif space.outcome.out.power == 0:  # nodes are many, so each case is compiled apart
+            add_term(space, &sums, window.size, False, 0)
+        elif space.outcome.out.power == 1:
             add_term(space, &sums, window.size, False, 1)
         elif space.outcome.out.power == -1:
             add_term(space, &sums, window.size, False, -1)
@@ -198,11 +203,12 @@ cdef vec sum_over_terms(
 cdef inline void add_term(
     Workspace* space, Logs* sums, Py_ssize_t size, bint has_scale, double power
 ) noexcept nogil:
-    """On real rows a power is 1, -1 or -1/2, so no log is needed."""
+    """On real rows a power is 1, -1 or -1/2, so no log is needed. With 0 there is no outcome."""
     cdef vec weight, factor, scale
     cdef Py_ssize_t i
     for i in range(size):
-        weight, factor = quick_exp(space.weight[i] - sums.part[i]), space.outcome.out.factor[i]
+        weight = quick_exp(space.measurement.part[i] - sums.part[i])
+        factor = space.outcome.out.factor[i] if power else splat(1.0)
         if has_scale:
             scale = space.measurement.factor[i]
             if power < 0:
@@ -211,7 +217,7 @@ cdef inline void add_term(
             weight *= factor / root(scale)
         elif power == 1:
             weight *= factor
-        else:
+        elif power:
             weight /= factor if power == -1 else root(factor)
         space.weight[i] = weight
         sums.factor[i] += weight
