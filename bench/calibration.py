@@ -12,7 +12,18 @@ from time import perf_counter
 from timing import THREAD_LIMITS, with_tables
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "calibration.md"
-PARTS = ("awkward", "varied", "coverage", "cox", "ranks", "hard", "ordinary")
+PARTS = (
+    "awkward",
+    "varied",
+    "coverage",
+    "cox",
+    "ranks",
+    "hard",
+    "ordinary",
+    "nodes",
+    "summed-ranks",
+    "curves",
+)
 FITS = 1000
 
 
@@ -38,13 +49,15 @@ def main() -> None:
         parser.error("--fits and --jobs must be at least 1")
 
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))  # NumPy reads these on import
-    from trust import awkward, coverage, hard, ordinary, partial_likelihood, ranks
+    from trust import awkward, coverage, curves, hard, nodes, ordinary, partial_likelihood, ranks
 
     if "long-runs" in options.parts:
         hard.store_long_runs(options.jobs)
     misses = []
     others = (part.section for part in (coverage, partial_likelihood, ranks, hard, ordinary))
-    for name, run in zip(PARTS, (awkward.section, awkward.varied_section, *others), strict=True):
+    summed = nodes.section, ranks.summed_section, curves.section
+    sections = awkward.section, awkward.varied_section, *others, *summed
+    for name, run in zip(PARTS, sections, strict=True):
         if name in options.parts:
             began = perf_counter()
             section = run(options.fits, options.jobs)

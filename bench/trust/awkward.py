@@ -9,7 +9,7 @@ import numpy as np
 from timing import table
 
 import fastme
-from trust.awkward_cases import BEYOND_THE_MODEL, CASES, Case, Rng
+from trust.awkward_cases import CASES, Case, Rng
 from trust.running import Section, each, quiet_fit
 from trust.varied_cases import HOSTILE, VARIED
 
@@ -88,8 +88,8 @@ def _section(cases: Mapping[str, Callable[[Rng], Case]], sets: int, jobs: int) -
         verdict = "fails" if not holds else f"refuses {s.refused:.0%}" if s.is_refused else "holds"
         figures = ["-"] * len(figures) if s.is_refused else figures
         rows.append([name, f"{s.truth[0]:g}", *figures, f"{s.warned:.0%}", verdict])
-        misses += [f"{name} fails: {s}"] * (not holds and name not in BEYOND_THE_MODEL)
-    fitted = [s for name, s in scores.items() if not (s.is_refused or name in BEYOND_THE_MODEL)]
+        misses += [f"{name} fails: {s}"] * (not holds)
+    fitted = [s for s in scores.values() if not s.is_refused]
     mean = np.concatenate([s.coverage for s in fitted]).mean()
     misses += [f"The mean coverage is {mean:.1%}."] * bool(mean < LEAST_MEAN)
     header = ["case", "truth", "mean", "spread", "sd", "covered", *["others"] * has_others]

@@ -146,12 +146,13 @@ def two_visits(rng: Rng, each: int = 2, family: str = "gaussian") -> Case:
     return Case("y ~ x", data | readings, 1, options, may_refuse=True)
 
 
-def bars_from_readings(rng: Rng, share: float = 0.2) -> Case:
-    """Each error bar is a fixed share of its own reading."""
+def bars_from_readings(rng: Rng, share: float = 0.2, as_told: bool = False) -> Case:
+    """Each error bar is a fixed share of its own reading. `as_told` makes the refusal's call."""
     x = rng.lognormal(0, 0.5, 2000)
     w = x * rng.normal(1, share, 2000)
     data = {"y": rng.normal(2 * x, 0.3), "x": w, "bar": share * np.abs(w)}
-    return Case("y ~ x", data, 2, {"errors": {"x": Known(sd="bar")}}, may_refuse=True)
+    errors = {"x": Known(cv=share) if as_told else Known(sd="bar")}
+    return Case("y ~ x", data, 2, {"errors": errors}, may_refuse=not as_told)
 
 
 def recall_bias(rng: Rng, binary: bool = False, validated: float = 0.15) -> Case:
@@ -278,6 +279,7 @@ CASES: dict[str, Callable[[Rng], Case]] = {
     "replicates, second is worse": partial(unequal_replicates, first=0.5, second=1.0),
     "replicates, two visits": two_visits,
     "bars from readings": bars_from_readings,
+    "bars from readings, as a cv": partial(bars_from_readings, as_told=True),
     "recall bias, continuous": recall_bias,
     "recall bias, binary": partial(recall_bias, binary=True),
     "noisy reference": noisy_reference,
@@ -295,5 +297,3 @@ CASES: dict[str, Callable[[Rng], Case]] = {
     "long-tailed column": long_tailed_column,
     "mostly limits": mostly_limits,
 }
-# These need a skewed true covariate, or an error that is a share of it, which fastme lacks.
-BEYOND_THE_MODEL = ("bars from readings", "skewed truth, Poisson", "skewed truth, Cox")

@@ -47,6 +47,7 @@ class World:
     data: dict[str, np.ndarray] = field(default_factory=dict)
     errors: dict[Any, Any] = field(default_factory=dict)
     components: int = 1
+    shape: str = "auto"
     family: Any = "gaussian"
     # For the default's likelihoods: what a spread follows; x given its measurements, as normals of
     # some (weight, mean, variance); and a measurement that waits for the outcome.
@@ -101,6 +102,7 @@ class World:
             "family": self.family,
             "errors": self.errors,
             "exposure_components": self.components,
+            "exposure_shape": self.shape,
         }
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import fastme
 from fastme.exceptions import RuledOutError
-from trust import allowances
+from trust import allowances, summed_designs
 from trust.designs import DESIGNS, DISPERSION, SIGMA, VARIANTS, World
 
 SHAPE = stats.lognorm(0.3, scale=1.3)
@@ -90,7 +90,7 @@ def simulate(
     design: str, family: str, rows: int, rng: np.random.Generator, slope: float | None = None
 ) -> World:
     world = World(rows, rng, slope)
-    (DESIGNS | VARIANTS | allowances.DESIGNS)[design](world)
+    (DESIGNS | VARIANTS | allowances.DESIGNS | summed_designs.DESIGNS)[design](world)
     (FAMILIES | allowances.FAMILIES)[family](world)
     if world.later:
         world.later(world.data["y"])

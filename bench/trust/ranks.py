@@ -38,6 +38,10 @@ def wrong_variance(world: World) -> None:
     world.data["x_sd"] = world.data["x_sd"] * np.sqrt(1.2)
 
 
+def reversed_bars(world: World) -> None:
+    world.data["x_minus"], world.data["x_plus"] = world.data["x_plus"], world.data["x_minus"]
+
+
 @dataclass(frozen=True)
 class Cell:
     design: str
@@ -82,6 +86,12 @@ OTHERS = [
             ("pooled rates", "Logistic"),
         )
     ),
+]
+SUMMED = [
+    *product(("a quadratic", "a limit", "lopsided bars"), ("Gaussian", "Logistic")),
+    ("replicates with a limit", "Poisson"),
+    ("lopsided on both axes", "Gaussian"),
+    ("a skewed truth", "Weibull"),
 ]
 CONTROLS = {
     "a dropped Jacobian": Cell("Berkson", "NegBin", fault=dropped_jacobian),
@@ -181,3 +191,19 @@ def section(fits: int, jobs: int) -> Section:
         table(["design", "family", "rows", "sampler", "robust", "p"], others),
     ]
     return Section("\n\n".join([facts, *tables]), misses)
+
+
+def summed_section(fits: int, jobs: int) -> Section:
+    """Half as many fits, since each chooses its nodes. The last cell has a planted fault."""
+    fits, control = max(fits // 2, 1), Cell("lopsided bars", "Gaussian", fault=reversed_bars)
+    results = each(partial(rank, fits=fits), [*(Cell(*pair) for pair in SUMMED), control], jobs)
+    tests = [p_values([result]) for result in results]
+    count, rows, misses = sum(map(len, tests[:-1])), [], []
+    for result, ps in zip(results, tests, strict=True):
+        cell, is_uniform = result.cell, min(ps.values()) * count >= LEVEL
+        design = cell.design + ", fitted the wrong way round" * bool(cell.fault)
+        least = f"{min(1, min(ps.values()) * len(ps)):.2g}"
+        rows.append([design, cell.family, least, "uniform" if is_uniform else "rejected"])
+        misses += [f"The ranks of {design} are {rows[-1][-1]}."] * (is_uniform == bool(cell.fault))
+    facts = f"{len(SUMMED)} cells of {fits:,} fits make {count} tests."
+    return Section(f"{facts}\n\n{table(['design', 'family', 'p', 'ranks'], rows)}", misses)

@@ -132,8 +132,11 @@ def expand(
             )
             if np.isfinite(first.sum()):
                 break
-        for j, _ in bent:
-            check_finite(f"At a likely true {x.name!r}, the term {names[j]!r}", first[j], table)
+        for j in (j for j, _ in bent if not np.isfinite(first[j]).all()):
+            raise InputError(
+                f"The term {names[j]!r} has no value at many of the true values that {x.name!r} "
+                "is likely to have. Change the term, or shift the variable."
+            )
         measured[x.name], evaluator = values, replace(evaluator, spec=spec)
         curve, partners = curves.separate(evaluator, has_partner, k, x, values, first)
         curves.check_separated(curve, partners, values, first, discrete, names)

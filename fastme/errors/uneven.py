@@ -13,7 +13,7 @@ from fastme.numerics.rows import some_rows
 
 LARGEST_CV = 0.5  # beyond it, a normal error would make over 2% of readings negative
 ENOUGH_ROWS, FEWEST_ROWS = 10_000, 10
-STEADY = 0.2  # the spread of log(bar / reading) over that of log(reading)
+STEADY = 0.2  # the spread of log(bar / reading) over that of log(reading), or over 0.5
 HARMLESS = 0.01  # the errors' share of the readings' variance
 
 
@@ -66,7 +66,7 @@ def check_not_shares(x: Latent, variance: np.ndarray, robust: bool) -> Iterator[
         return
     logs = np.log(w[is_used])
     shares = np.log(variance[is_used]) / 2 - logs
-    if shares.std() < STEADY * logs.std():
+    if shares.std() < STEADY * min(logs.std(), 0.5):
         message = (
             f"The error bars of {x.name!r} are a fixed share of their own readings, which biases the "
             "slope: a reading that came out low looks precise. If the error is that share of the "

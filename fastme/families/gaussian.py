@@ -159,6 +159,13 @@ class Gaussian(Family):
         if self.sigma is not None:
             return []
         default = Prior("halfnorm", scale=fit.spread)
+        if outcome.by_mean == MOMENTS:  # the errors may well explain all of the scatter
+            resolution = fit.residual_sd * (2 / len(outcome.values)) ** 0.25
+            return [
+                parameters.vanishing(
+                    "sigma", fit.residual_sd, resolution, default, unit=outcome.scale
+                )
+            ]
         return [parameters.positive("sigma", fit.residual_sd, default, unit=outcome.scale)]
 
     def kernel_parameters(

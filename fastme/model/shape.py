@@ -40,9 +40,10 @@ class Shape:
 def add_shape(parameters: Parameters, name: str) -> Shape:
     """A cliff in the density can't be told through the errors, and would take many nodes.
 
-    So the prior falls away as the transform steepens at its bend, where a normal's slope is 1.
+    So the default prior falls away as the transform steepens at its bend, where a normal's slope is 1.
     """
-    words = f"{{}}, times exp(-(steepness / {STEEPEST:g})^4)"
+    is_default = not any(parameters.has_prior(f"{kind}({name})") for kind in ("skew", "tail"))
+    words = "{}" + f", times exp(-(steepness / {STEEPEST:g})^4)" * is_default
     skew = parameters.real(f"skew({name})", SKEW, default_words=words).value
     tail = parameters.positive(f"tail({name})", 1.0, TAIL, default_words=words).value
     coshes = [_cosh(tail * angle) for angle in _ANGLES.tolist()]
@@ -50,7 +51,7 @@ def add_shape(parameters: Parameters, name: str) -> Shape:
     growth = exp(tail * skew)
     mean = (growth - 1 / growth) / 2 * total(weighted)
     sd = sqrt((_cosh(2 * tail * skew) * (2 * dot(weighted, coshes) - 1) - 1) / 2 - mean * mean)
-    steepness = sd * _cosh(skew) / tail / STEEPEST
+    steepness = sd * _cosh(skew) / tail / STEEPEST * is_default
     parameters.log_jacobian -= (steepness * steepness) * (steepness * steepness)
     return Shape(skew, tail, mean, sd)
 

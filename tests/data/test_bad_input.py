@@ -11,6 +11,7 @@ from scipy import stats
 
 import fastme
 from fastme import Berkson, InputError, Known, Misclassified, Reliability, Replicates, Validation
+from fastme.model.dataset import read_dataset
 
 ROWS = 200
 DATA = example("none", "gaussian", ROWS)[0]["data"]
@@ -122,15 +123,17 @@ def test_a_vast_computed_factor_is_refused_before_it_is_built():
 
 @pytest.mark.parametrize(
     "term",
-    [
-        "np.log(x)", "I(x**2)", "np.abs(x - 20)", "I(x > 20)", "C(x)", "C(x > 20)", "poly(x, 2)",
-        "bs(x, df=4)", "x:u", "I(z / x)", "np.round(x)", "np.maximum(x, 19)", "I(x - x.mean())",
-    ],
-)  # fmt: skip
-def test_a_term_that_is_not_linear_in_a_noisy_variable(term):
+    ["np.log(x)", "np.abs(x - 20)", "I(x > 20)", "poly(x, 2)", "x:u", "I(z / x)", "np.round(x)"],
+)
+def test_a_term_that_is_not_linear_in_a_noisy_variable_is_never_taken_for_a_line(term):
     data = DATA.assign(x1=DATA["x1"] + 19, x2=DATA["x2"] + 19)  # so that the log is nearly straight
-    message = refusal(f"y ~ x + u + {term}", data, errors=READINGS | {"u": Known(sd=0.1)})
-    assert "isn't linear in the true 'x'" in message
+    errors = READINGS | {"u": Known(sd=0.1)}
+    columns = read_dataset(f"y ~ u + {term}", data, "gaussian", errors, None).columns
+    assert columns.curve or columns.products
+
+
+def test_a_term_that_pools_the_rows_of_a_noisy_variable():
+    assert "center(x)" in refusal("y ~ I(x - x.mean())", DATA, errors=READINGS)
 
 
 @pytest.mark.parametrize(

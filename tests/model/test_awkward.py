@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from trust import awkward, partial_likelihood
-from trust.awkward_cases import BEYOND_THE_MODEL, CASES
+from trust.awkward_cases import CASES
 from trust.varied_cases import HOSTILE
 
 SETS = 3
@@ -15,7 +15,7 @@ def errors_off(score):
     return np.abs(score.mean - score.truth) / score.sd * np.sqrt(SETS)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES | HOSTILE if name not in BEYOND_THE_MODEL])
+@pytest.mark.parametrize("name", CASES | HOSTILE)
 def test_the_default_finds_the_truth_or_refuses(name):
     score = awkward.score(name, SETS, **QUICK)
     if score.may_refuse:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import fastme
 from fastme import Gaussian, Known, Misclassified, Replicates, Validation
@@ -119,6 +120,7 @@ def test_nhanes_survival(fit_with):
         read("nhanes3_3433"),
         family=fastme.Weibull("d"),
         errors={"sbp": Replicates("sbp1", "sbp2")},
+        exposure_shape="normal",  # as published; the default finds it skewed
         seed=1,
     )
     assert_near(
@@ -235,3 +237,34 @@ def test_error_bars_fit_without_a_warning(name, formula, errors, family):
     assert "intrinsic scatter" in str(fit)
     if family.less_than:
         assert "49 of 244 are below the value given" in str(fit)
+
+
+def curved_case(name):
+    """The formula, the errors and any family; and NumPyro's means, with a latent a row."""
+    data = read(name)
+    if name == "framingham_1615":
+        for visit in "23":
+            data[f"t{visit}"] = np.log((data[f"SBP{visit}1"] + data[f"SBP{visit}2"]) / 2 - 50)
+        formula = "FIRSTCHD ~ I(t - 4.4) + I((t - 4.4)**2) + AGE + SMOKE + CHOLEST3"
+        model = {"errors": {"t": Replicates("t2", "t3", shift=False)}, "family": "logistic"}
+        return formula, data, model, {"I(t - 4.4)": 2.81, "I((t - 4.4) ** 2)": -3.31}
+    if name == "bcr_trial":
+        arm = "status[T.treatment]"
+        found = {"w": 0.965, "I(w ** 2)": -0.272, arm: 0.92}
+        found |= {f"w:{arm}": 0.198, f"I(w ** 2):{arm}": -0.26}
+        return "y ~ (w + I(w**2)) * status", data, {"errors": {"w": Known(var=0.35)}}, found
+    if name == "kepler_mass_radius":
+        errors = {v: Known(minus=f"{v}_down", plus=f"{v}_up") for v in ("logm", "logr")}
+        found = {"Intercept": 0.309, "logr": 0.714, "I(logr ** 2)": 1.051, "sigma": 0.426}
+        return "logm ~ logr + I(logr**2)", data, {"errors": errors}, found
+    errors = {"log_pcb": Known(less_than="below")}
+    return "dbp ~ log_pcb + age + female + bmi", data, {"errors": errors}, {"log_pcb": 1.10}
+
+
+@pytest.mark.parametrize(
+    "name", ["framingham_1615", "bcr_trial", "kepler_mass_radius", "nhanes_pcb"]
+)
+def test_curves_limits_and_lopsided_bars_against_a_latent_sampler(name):
+    formula, data, model, found = curved_case(name)
+    priors = {term: stats.norm(0, 10) for term in found if term != "sigma"}
+    assert_near(fastme.fit(formula, data, **model, priors=priors, robust=False, seed=1), found)
