@@ -23,9 +23,7 @@ def add_coefficients(parameters: Parameters, ground: Groundwork) -> dict[int, Pa
     coefficients, outcome, stretches = {}, dataset.y, _stretches(ground)
     for j, name in enumerate(dataset.columns.names):
         centre, unit = rough.prior_centre[j], stretches[j] * rough.fit.spread / rough.partial[j]
-        default = Prior("norm", centre, WIDTH * unit)
-        if dataset.family.link.latent_variance and dataset.columns.is_noisy(j):
-            default = Prior("t", centre, NOISY_LOG_ODDS_WIDTH * unit, (NOISY_LOG_ODDS_DOF,))
+        default = slope_prior(ground, dataset.columns.is_noisy(j), centre, unit)
         add = partial(parameters.real, name, default, rough.start[j])
         if j != dataset.columns.intercept:
             coefficients[j] = add(unit=outcome.scale / rough.scales[j])
@@ -33,6 +31,12 @@ def add_coefficients(parameters: Parameters, ground: Groundwork) -> dict[int, Pa
             coefficients[j] = add(unit=outcome.scale, origin=outcome.centre, default_words=AT_MEANS)
     pool_levels(parameters, ground, coefficients)
     return coefficients
+
+
+def slope_prior(ground: Groundwork, is_noisy: bool, centre: float, unit: float) -> Prior:
+    if is_noisy and ground.dataset.family.link.latent_variance:
+        return Prior("t", centre, NOISY_LOG_ODDS_WIDTH * unit, (NOISY_LOG_ODDS_DOF,))
+    return Prior("norm", centre, WIDTH * unit)
 
 
 def _stretches(ground: Groundwork) -> np.ndarray:

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastme.model.attenuation import Regression
+from fastme.model.coefficients import slope_prior
 from fastme.model.rough import Groundwork
 from fastme.numerics.least_squares import independent
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import dot
 from fastme.parameters.transforms import Parameters
 
-WIDTHS = (2.5, 0.5, 0.25, 0.125)  # the last serves for the rest
+BENDS = (0.5, 0.25, 0.125)  # the sds of their priors; the last serves for the rest
 WORDS = "normal with its curve's other columns, and narrower for each further bend"
 
 
@@ -28,8 +29,10 @@ def add_curve_priors(parameters: Parameters, regression: Regression) -> None:
         stage = "sampled" if parameters.defaults_on_sampled else "value"
         values = [getattr(p, stage) for p in coefficients.values()]
         for i, row in enumerate(weights[:, list(coefficients)].tolist()):
-            size = dot(row, values) / (WIDTHS[min(i, len(WIDTHS) - 1)] * ground.outcome.fit.spread)
-            parameters.log_jacobian -= size * size / 2
+            unit = ground.outcome.fit.spread
+            bend = Prior("norm", scale=BENDS[min(i, len(BENDS)) - 1] * unit)
+            prior = bend if i else slope_prior(ground, True, 0.0, unit)
+            parameters.log_jacobian += prior.log_density(dot(row, values))
         for j in places:
             coefficients[j].default, coefficients[j].default_words = Prior("uniform"), WORDS
 

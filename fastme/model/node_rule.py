@@ -22,8 +22,9 @@ from fastme.sampling.mode import Normal
 
 ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
 TUNING_DRAWS, CHECKING_DRAWS = 8, 32
-FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more and wider draws
-SPREAD = 1.3  # of the tuning draws, over the posterior's
+FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more tuning draws
+CANDIDATES = 6  # for each of those
+SPREAD = 1.2  # of the tuning draws, over the posterior's
 BATCH_ROWS, BLOCK_CELLS = 8192, 2**17
 MOST_ROUNDS = 12
 LENIENCIES = np.array([64, 32, 16, 8, 4, 2, 1])  # on a row's tolerance, since errors mostly cancel
@@ -200,17 +201,17 @@ def _update(whole: Survey, rows: np.ndarray, part: Survey) -> None:
 
 
 def points_around(model: Model, mode: Normal) -> np.ndarray:
-    """To tune at. They don't depend on the seed, and any that is far too unlikely is drawn in."""
-    size, density = len(mode.centre), model.density()
-    care = int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
-    count, spread = TUNING_DRAWS * care, SPREAD + (care - 1) / 10
-    steps = spread * mode.factor @ np.random.default_rng(0).standard_normal((size, count))
-    least = density.evaluate(mode.centre[:, None])[0] - spread**2 * (size + 10)
-    for _ in range(MOST_ROUNDS):
-        if not (is_far := ~(density.evaluate(mode.centre[:, None] + steps) > least)).any():
-            break
-        steps[:, is_far] *= 0.6
-    return mode.centre[:, None] + steps
+    """To tune at: draws from a normal, resampled towards a posterior that is a little too wide.
+
+    They don't depend on the seed.
+    """
+    count = TUNING_DRAWS * int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
+    rng = np.random.default_rng(0)
+    normals = rng.standard_normal((len(mode.centre), CANDIDATES * count))
+    points = mode.centre[:, None] + SPREAD * mode.factor @ normals
+    weights = model.density().evaluate(points) / SPREAD**2 + (normals * normals).sum(axis=0) / 2
+    keys = np.nan_to_num(weights, nan=-np.inf) + rng.gumbel(size=len(weights))
+    return points.take(np.argsort(-keys)[:count], axis=1)
 
 
 def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:

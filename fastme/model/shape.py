@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value, dot, exp, sqrt, total
+from fastme.parameters.tape import Value, dot, exp, log, sqrt, total
 from fastme.parameters.transforms import Parameters
 
 SKEW, TAIL = Prior("norm", scale=0.5), Prior("lognorm", shapes=(0.15,))
-STEEPEST = 6.0
+STEEPEST = 4.0
+LINEAR_SKEW = 0.3
 
 # The trapezoid rule in asinh of a standard normal, on its positive half.
 _ANGLES = (np.arange(14) + 0.5) * 0.22
@@ -44,7 +45,10 @@ def add_shape(parameters: Parameters, name: str) -> Shape:
     """
     is_default = not any(parameters.has_prior(f"{kind}({name})") for kind in ("skew", "tail"))
     words = "{}" + f", times exp(-(steepness / {STEEPEST:g})^4)" * is_default
-    skew = parameters.real(f"skew({name})", SKEW, default_words=words).value
+    coordinate = parameters.coordinate(0.0)  # a large skew saturates, so this shortens its tail
+    parameters.log_jacobian += log(_cosh(coordinate))
+    skew = LINEAR_SKEW * (exp(coordinate) - 1 / exp(coordinate)) / 2
+    parameters.add(f"skew({name})", "coefficient", skew, SKEW, default_words=words)
     tail = parameters.positive(f"tail({name})", 1.0, TAIL, default_words=words).value
     coshes = [_cosh(tail * angle) for angle in _ANGLES.tolist()]
     weighted = [weight * cosh for weight, cosh in zip(_WEIGHTS.tolist(), coshes, strict=True)]
