@@ -8,6 +8,7 @@ from scipy.special import expit
 from timing import table
 
 import fastme
+from fastme.simulate.cohort import OUTCOMES
 from trust.running import Section, each, generator, quiet_fit
 
 ROWS, DRAWS = 1000, 1500
@@ -36,7 +37,7 @@ def judge(task: tuple[Cell, int]) -> tuple[float, ...]:
     model = {"formula": study.formula, "family": study.family, "errors": study.errors}
     fit = quiet_fit(data=study.data, **model, chains=1, draws=DRAWS, seed=rng)
     *at, median = np.quantile(study.true_values["x"], [*SHARES, 0.5])
-    height = study.truth["Intercept"] + study.true_curve(at)
+    height = OUTCOMES[cell.family][0] + study.true_curve(at)
     rise, band = study.true_curve(at) - study.true_curve([median]), fit.curve("x", at, median)
     means = fit.predict({"x": at, "z": 0}, given="true")
     bands = (
