@@ -21,9 +21,11 @@ from typing import Any
 
 import numpy as np
 from timing import THREAD_LIMITS, best_of, duration, machine, table, timed
-from workloads import WORKLOADS
+from workloads import CURVES, WORKLOADS
 
 import fastme
+
+EVERY = WORKLOADS | {workload.name: workload for workload in CURVES}
 
 
 def apart(job: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
@@ -41,7 +43,7 @@ def apart(job: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
 
 def fitter(name: str, rows: int | None = None) -> Callable[..., fastme.RegressionFit]:
     """A workload's fit, with the imports already done."""
-    workload = WORKLOADS[name]
+    workload = EVERY[name]
     str(fastme.fit(data=workload.data(500), **workload.arguments(), seed=1))
     data = workload.data(rows)
     return lambda **options: fastme.fit(data=data, **workload.arguments(), seed=1, **options)
@@ -152,7 +154,7 @@ def peak(name: str, rows: int, draws: int, summarise: bool) -> list[Any]:
     before = _status("VmRSS")
     result, seconds = timed(lambda: fit(draws=draws))
     summary_seconds = timed(result.summary)[1] if summarise else None
-    used, data = _status("VmHWM") - before, 8 * rows * WORKLOADS[name].data(10).shape[1]
+    used, data = _status("VmHWM") - before, 8 * rows * EVERY[name].data(10).shape[1]
     kept = sum(values.nbytes for values in result.draws.values())
     allowed = 4 * data + 2 * kept
     return [
@@ -170,6 +172,7 @@ def memory() -> str:
         ("logistic_replicates", 1_000_000, 2000, False),
         ("linear_replicates", 1_000_000, 2000, False),
         ("linear_error_bars", 1_000_000, 2000, False),
+        ("logistic_spline", 1_000_000, 2000, False),
         ("logistic_wide", 200_000, 2000, False),
         ("linear_error_bars", 500, 2_500_000, True),
     ]

@@ -148,14 +148,13 @@ def _sample(model: Model, settings: Settings) -> tuple[Model, Normal, Sample, li
         run = sample(model.density, mode, settings, len(model.names), not model.components)
         if (summed := model.dataset.summed) is None:
             break
-        points = node_rule.spaced(run.points[: len(model.start)], node_rule.CHECKING_DRAWS)
+        points = node_rule.points_to_check(model, run.points)
         if (shift := node_rule.shift_by_nodes(model, points)) <= node_rule.ALLOWED_SHIFT:
             break
         if attempt == MOST_ATTEMPTS:
             name = model.dataset.measurement.latents[summed.latent].name
             warn(message := node_rule.WARNING.format(name=name, shift=shift), ConvergenceWarning)
             return model, mode, run, [message]
-        points = node_rule.spaced(run.points[: len(model.start)], 3 * node_rule.CHECKING_DRAWS)
         model = node_rule.tuned(model, points, strictness=4**attempt)
     return model, mode, run, []
 

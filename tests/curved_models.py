@@ -18,25 +18,44 @@ DESIGNS = {
     "step": ("I(x > 1) * b + z", {"x": REPLICATES}, {}),
     "range": (SQUARE, {"x": Reliability(between=(0.7, 0.82))}, {"x": "x1"}),
     "validation": (SQUARE, {"x": Validation("x1")}, {"x": "x_truth"}),
-    "berkson": ("dose + I(dose**2) * z + x", {"dose": Berkson("x_two"), "x": REPLICATES}, {"dose": "assigned"}),
+    "berkson": (
+        "dose + I(dose**2) * z + x",
+        {"dose": Berkson("x_two"), "x": REPLICATES},
+        {"dose": "assigned"},
+    ),
     "partners": ("(x + I(x**2)) * z + I(x**2):g", {"x": REPLICATES}, {}),
     "beside": (f"{SQUARE} + u", {"x": REPLICATES, "u": Replicates("u1", "u2")}, {}),
-    "product": ("x * u + z", {("x", "u"): Known(sd=("x_err", 0.5), corr="corr")}, {"x": "x_bars", "u": "u_bars"}),
+    "product": (
+        "x * u + z",
+        {("x", "u"): Known(sd=("x_err", 0.5), corr="corr")},
+        {"x": "x_bars", "u": "u_bars"},
+    ),
     "misclassified": ("x + I(x**2) * b", {"x": REPLICATES, "b": RATES}, {"b": "b_said"}),
     "mixture": (SQUARE, {"x": REPLICATES}, {}),
     "skewed": ("x + u + z", {"x": BARS, "u": Known(sd=0.5)}, {"x": "x_bars", "u": "u1"}),
-    "log_term": ("np.log(p) + u", {"p": Known(sd=0.2), "u": Known(sd=0.5)}, {"p": "p_plus", "u": "u1"}),
+    "log_term": (
+        "np.log(p) + u",
+        {"p": Known(sd=0.2), "u": Known(sd=0.5)},
+        {"p": "p_plus", "u": "u1"},
+    ),
     "log_error": ("p + z", {"p": Replicates("p1", "p2", log=True)}, {}),
     "cv": ("p + z", {"p": Known(cv=0.15, less_than="p_below")}, {"p": "p_share"}),
-    "limits": ("x + z", {"x": Known(less_than="x_below", greater_than="x_above")}, {"x": "x_clipped"}),
+    "limits": (
+        "x + z",
+        {"x": Known(less_than="x_below", greater_than="x_above")},
+        {"x": "x_clipped"},
+    ),
     "noisy_limits": (SQUARE, {"x": Known(sd=0.6, less_than="x1_below")}, {"x": "x1_clipped"}),
     "replicate_limits": (
         "x + u + z",
-        {"x": Replicates("x1_clipped", "x2_clipped", less_than=("x1_below", "x2_below")), "u": Replicates("u1", "u2")},
+        {
+            "x": Replicates("x1_clipped", "x2_clipped", less_than=("x1_below", "x2_below")),
+            "u": Replicates("u1", "u2"),
+        },
         {},
     ),
     "lopsided": ("x + z", {"x": LOPSIDED}, {"x": "x_bars"}),
-}  # fmt: skip
+}
 OPTIONS = {"mixture": {"exposure_components": 2}, "skewed": {"exposure_shape": "skewed"}}
 
 

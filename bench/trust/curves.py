@@ -31,7 +31,7 @@ CELLS = [
 
 
 def judge(task: tuple[Cell, int]) -> tuple[float, ...]:
-    """The shares that each band covers: of the mean, against the median, and naive. Then its test."""
+    """What each band covers: of the mean, against the median, and naive. Then the test."""
     cell, rng = task[0], generator(*task)
     study = fastme.simulate.curve(ROWS, **vars(cell), slope=SLOPES[cell.family], seed=rng)
     model = {"formula": study.formula, "family": study.family, "errors": study.errors}

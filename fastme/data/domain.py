@@ -38,7 +38,7 @@ def find_domain(
         breaks = _breaks(lambda at: functions(at) / sizes, grid, found[:, len(far) :] / sizes)
     if len(breaks) > MOST_BREAKS:
         raise InputError(
-            f"{' + '.join(terms)} has over {MOST_BREAKS} kinks or jumps in {x.name!r}, which is the "
+            f"{' + '.join(terms)} has over {MOST_BREAKS} kinks or jumps in {x.name!r}, the "
             f"limit. Use fewer, as in groups({x.name}, 5), or a smooth ns({x.name}, df=4)."
         )
     is_pole = ~(np.abs(functions(breaks) / sizes).max(axis=0) < POLE) if len(breaks) else False
@@ -46,8 +46,8 @@ def find_domain(
     if len(above := poles[poles > middle]):
         raise InputError(
             f"{' + '.join(terms)} isn't finite at {x.name} = {above.min():.4g}, which a true value "
-            "could reach. Only a lower bound, as in np.log(x), can be allowed for: change the term, "
-            "or the sign of the variable."
+            "could reach. Only a lower bound, as in np.log(x), can be allowed for: change the "
+            "term, or the sign of the variable."
         )
     floor = max([floor, *poles])
     floor = float(np.round(floor, 8 - int(np.log10(middle - floor)))) + 0.0 if len(poles) else floor

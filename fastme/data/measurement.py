@@ -203,9 +203,9 @@ def logs_of(values: np.ndarray, columns: Sequence[str], table: Table) -> np.ndar
     for column, row in zip(columns, values, strict=True):
         if (wrong := row <= 0).any():
             raise InputError(
-                f"Column {column!r} is {row[wrong][0]:g} at {table.where(wrong)}, and log=True needs "
-                "it to be above 0. If nothing was detected there, give the detection limit, and "
-                "flag it in less_than=."
+                f"Column {column!r} is {row[wrong][0]:g} at {table.where(wrong)}, and log=True "
+                "needs it to be above 0. If nothing was detected there, give the detection limit, "
+                "and flag it in less_than=."
             )
     return np.log(values)
 

@@ -10,6 +10,7 @@ from formulaic.transforms import basis_spline
 from formulaic.utils.stateful_transforms import stateful_transform
 
 from fastme.exceptions import InputError
+from fastme.numerics.least_squares import CHUNK
 
 MOST_PIECES = 30
 END_KNOTS = 0.05, 0.95  # quantiles
@@ -27,7 +28,11 @@ def ns(
     at = np.array(_state["knots"])
     unit = (at - at[0]) / np.ptp(at)
     weights = np.linalg.inv(_truncated_powers(unit, unit))[1:]
-    return dict(enumerate(weights @ _truncated_powers((x - at[0]) / np.ptp(at), unit), 1))
+    found = np.empty((len(weights), len(x)))
+    for start in range(0, len(x), CHUNK):
+        part = slice(start, start + CHUNK)
+        found[:, part] = weights @ _truncated_powers((x[part] - at[0]) / np.ptp(at), unit)
+    return dict(enumerate(found, 1))
 
 
 @stateful_transform

@@ -1,18 +1,16 @@
 """Error bars, in any of the forms that people have them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastme.arguments import LARGEST, real_array, yes_or_no
+from fastme.arguments import LARGEST, yes_or_no
 from fastme.data.measurement import Covariances, Latent, Measurement, logs_of
 from fastme.data.table import Table
-from fastme.data.units import unit_of
-from fastme.errors import base, uneven
+from fastme.errors import base, covariances, uneven
 from fastme.errors.readings import check_limits, limits_in_words, read_latent
 from fastme.errors.stated import CHECK_UNITS, POWERS, check_spread, complete, read_variance
 from fastme.exceptions import InputError
@@ -129,7 +127,7 @@ class Known(base.ErrorDesign):
     def _read_outcome(self, name: str, table: Table, needed: np.ndarray) -> Measurement:
         if self._has_limits or self.cv is not None:
             raise InputError(
-                f"{name!r} is the outcome. Give its limits in family=fastme.Gaussian(less_than=...), "
+                f"{name!r} is the outcome. Give its limits in Gaussian(less_than=...), "
                 "and an error that is a share of it as sd= with log=True."
             )
         if self.log:
@@ -152,7 +150,11 @@ class Known(base.ErrorDesign):
             return self.read(names, table, {})
         if self.log:
             return Measurement(noisy_outcome=outcome)
-        sizes = _one_each(names, "sd", self._sizes) if self.cov is None else [None] * len(names)
+        sizes = (
+            covariances.one_each(names, "sd", self._sizes)
+            if self.cov is None
+            else [None] * len(names)
+        )
         for size in (sizes[names.index(outcome)], self.minus, self.plus):
             if isinstance(size, str) and size not in table.names:
                 table.optional |= {name for name in (size, self.corr) if isinstance(name, str)}
@@ -238,22 +240,24 @@ class Known(base.ErrorDesign):
     def _covariances(self, names: base.Names, table: Table, needed: base.Bars) -> Covariances:
         """`needed` marks, for each variable, the rows that can't do without an error bar."""
         if self.cov is not None:
-            found = _from_matrix(names, self.cov, table)
+            found = covariances.from_matrix(names, self.cov, table)
         else:
             kind = "sd" if self.var is None else "var"
             found = {
                 frozenset([name]): read_variance(name, kind, size, table, needed[name])
-                for name, size in zip(names, _one_each(names, kind, self._sizes), strict=True)
+                for name, size in zip(
+                    names, covariances.one_each(names, kind, self._sizes), strict=True
+                )
             }
             if self.corr is None:
                 return found
-            found[frozenset(names)] = _from_correlation(names, self.corr, table, found)
+            found[frozenset(names)] = covariances.from_correlation(names, self.corr, table, found)
         for pair, values in found.items():
             rows = np.logical_and.reduce([needed[name] for name in pair])
             what = f"The error covariance of {' and '.join(map(repr, sorted(pair)))}"
             found[pair] = complete(values, rows, table, what, LARGEST**2)
         if self.cov is not None:
-            _check_semidefinite(names, found, table)
+            covariances.check_semidefinite(names, found, table)
         return found
 
 
@@ -270,68 +274,4 @@ def _check_outcome(outcome: Outcome, variance: np.ndarray) -> Iterator[str]:
         yield (
             f"The stated error variance of {name!r} is {1 / max(ratio, 1e-300):.3g} times the "
             f"whole variance of its measurements, so the intervals are too wide. {CHECK_UNITS}"
-        )
-
-
-def _one_each(names: base.Names, kind: str, sizes: Any) -> Sequence[Any]:
-    if len(names) == 1:
-        return sizes if isinstance(sizes, tuple) and len(sizes) == 1 else [sizes]
-    if isinstance(sizes, np.ndarray) and sizes.shape == (len(names),):
-        return list(sizes)
-    if not (isinstance(sizes, tuple | list) and len(sizes) == len(names)):
-        raise InputError(f"For {names}, {kind}= must be a tuple with an entry for each.")
-    return sizes
-
-
-def _from_correlation(names: base.Names, corr: Any, table: Table, found: Covariances) -> np.ndarray:
-    if len(names) != 2:
-        raise InputError(f"corr= is for a pair of variables, not {names}. For more, give cov=.")
-    values = table.per_row(corr, f"corr of {names}")
-    if (wrong := np.abs(values) > 1).any():
-        where = f" at {table.where(wrong)}" if values.ndim else ""
-        raise InputError(
-            f"corr of {names} is outside -1 to 1{where}. If it is a covariance, divide it by "
-            "both error sds."
-        )
-    sds = np.sqrt(found[frozenset(names[:1])]) * np.sqrt(found[frozenset(names[1:])])
-    return np.where(sds > 0, values * sds, 0.0)
-
-
-def _from_matrix(names: base.Names, cov: Any, table: Table) -> Covariances:
-    q, what = len(names), f"cov of {names}"
-    if isinstance(cov, pd.DataFrame) and set(cov.columns) == set(cov.index) == set(names):
-        cov = cov.loc[list(names), list(names)]
-    matrix = real_array(what, cov)
-    if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (q, q):
-        raise InputError(
-            f"{what} has shape {matrix.shape}; it must be ({q}, {q}) or (rows, {q}, {q})."
-        )
-    if not _is_symmetric(matrix):
-        raise InputError(f"{what} isn't symmetric. Fill in both of its triangles.")
-    entries = (matrix + matrix.swapaxes(-1, -2)) / 2  # so a gap in either triangle shows
-    entries = entries << unit if (unit := unit_of(cov)) is not None else entries
-    pairs = {(names[j], names[k]): entries[..., j, k] for j in range(q) for k in range(j + 1)}
-    return {frozenset(pair): table.per_row(entry, what, pair) for pair, entry in pairs.items()}
-
-
-def _is_symmetric(matrix: np.ndarray) -> bool:
-    """To within rounding, on the scale of a correlation."""
-    sds = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
-    with np.errstate(invalid="ignore"):
-        mismatch = np.abs(matrix - matrix.swapaxes(-1, -2))
-        return not (mismatch > 1e-6 * sds[..., None] * sds[..., None, :]).any()
-
-
-def _check_semidefinite(names: base.Names, found: Covariances, table: Table) -> None:
-    variances = np.stack([found[frozenset([name])] for name in names], axis=-1)
-    sds = np.sqrt(np.abs(variances)) + 1e-150
-    correlation = np.eye(len(names)) * np.sign(variances)[..., None]
-    for j, k in combinations(range(len(names)), 2):
-        entry = found[frozenset([names[j], names[k]])] / sds[..., j] / sds[..., k]
-        correlation[..., j, k] = correlation[..., k, j] = np.clip(entry, -2, 2)
-    if (wrong := np.linalg.eigvalsh(correlation)[..., 0] < -1e-9).any():
-        where = f" at {table.where(wrong)}" if wrong.ndim else ""
-        raise InputError(
-            f"cov of {names} isn't positive semi-definite{where}. Check that it holds variances, "
-            "not sds, and that no correlation is beyond -1 or 1."
         )

@@ -41,7 +41,7 @@ def read_latent(
 
 
 def check_limits(x: Latent) -> Iterator[str]:
-    """A flag that points the wrong way, or marks the measurements, would give a confident answer."""
+    """A flag that points the wrong way, or marks the measurements, would mislead unseen."""
     if x.sides is None:
         return
     measured = np.sort(x.readings[(x.sides == 0) & ~np.isnan(x.readings)])
@@ -55,9 +55,9 @@ def check_limits(x: Latent) -> Iterator[str]:
         beyond = np.searchsorted(side * measured[::side], side * limits, "right") / len(measured)
         if len(limits) >= 5 and beyond.mean() > 0.9:
             yield (
-                f"{len(limits):,} values of {x.name!r} are said to be {word} limits that nearly all "
-                f"the measurements are {word} too, which says little. If the flag points the wrong "
-                f"way, name it in {other}=."
+                f"{len(limits):,} values of {x.name!r} are said to be {word} limits that nearly "
+                f"all the measurements are {word} too, which says little. If the flag points the "
+                f"wrong way, name it in {other}=."
             )
 
 

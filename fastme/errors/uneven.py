@@ -36,9 +36,10 @@ def size_of(variance: Any, bars: np.ndarray | None, cv: np.ndarray | None) -> st
     """In words."""
     if cv is not None:
         return f"{size_in_words(cv**2)} as a share of its true value"
-    if bars is None or np.allclose(*bars, atol=0):
+    if bars is None or np.allclose(bars[0], bars[1], atol=0):
         return size_in_words(variance)
-    return f"lopsided: below the reading, {size_in_words(bars[0] ** 2)}; above it, {size_in_words(bars[1] ** 2)}"
+    below, above = (size_in_words(bar**2) for bar in bars)
+    return f"lopsided: below the reading, {below}; above it, {above}"
 
 
 def read_cv(x: Latent, cv: Any, table: Table, needed: np.ndarray) -> np.ndarray:
@@ -68,9 +69,9 @@ def check_not_shares(x: Latent, variance: np.ndarray, robust: bool) -> Iterator[
     shares = np.log(variance[is_used]) / 2 - logs
     if shares.std() < STEADY * min(logs.std(), 0.5):
         message = (
-            f"The error bars of {x.name!r} are a fixed share of their own readings, which biases the "
-            "slope: a reading that came out low looks precise. If the error is that share of the "
-            f"true value, write Known(cv={np.exp(np.median(shares)):.2g}); in the command, --cv."
+            f"The error bars of {x.name!r} are a fixed share of their own readings, which biases "
+            "the slope: a reading that came out low looks precise. If the error is that share of "
+            f"the true value, write Known(cv={np.exp(np.median(shares)):.2g}), or --cv."
         )
         if robust:
             raise InputError(f"{message} With robust=False they are taken as they are.")

@@ -106,7 +106,7 @@ class Gaussian(Family):
         return outcome if observed.bars is None else _lopsided(outcome, observed, sides)
 
     def prepare(self, outcome: Outcome, setting: base.Setting) -> Outcome:
-        """Unknown levels, or the bends of a curve, would be used to explain a skew or a long tail."""
+        """Unknown levels, or a curve's bends, would be used to explain a skew or a long tail."""
         is_at_risk = setting.is_misclassified or setting.is_summed
         if not (setting.robust and is_at_risk and setting.has_mean()):
             return outcome
@@ -226,7 +226,7 @@ def _lopsided(outcome: Outcome, observed: Observed, sides: np.ndarray) -> Outcom
     """Rows whose bars are even keep the quicker kernel."""
     assert observed.bars is not None
     bars = np.maximum(observed.bars / outcome.scale, SHORTEST_BAR)
-    if not (is_lopsided := ~np.isclose(*bars, rtol=1e-9, atol=0) & (sides == 0)).any():
+    if not (is_lopsided := (np.abs(bars[0] / bars[1] - 1) > 1e-9) & (sides == 0)).any():
         return outcome
     variance = observed.error_variance / outcome.scale**2
     return replace(

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 PANEL_POINTS = 6
+MOST_NODES = 512  # on a row
 
 
 @dataclass(frozen=True)

@@ -175,8 +175,8 @@ def padded(
     The `added` columns have those rows alone.
     """
     data = aligned(len(columns) + len(added), len(rows) + -len(rows) % PADDING)
-    for target, column in zip(data[len(columns) :], added, strict=True):
-        target[: len(rows)] = column
+    for target, values in zip(data[len(columns) :], added, strict=True):
+        target[: len(rows)] = values
     for start in range(0, len(rows), CHUNK):
         part = rows[start : start + CHUNK]
         for target, column in zip(data, columns, strict=False):

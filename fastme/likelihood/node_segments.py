@@ -1,53 +1,35 @@
 """Sort rows into segments when one covariate is summed over nodes. See `_core/nodes`."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from fastme.data.measurement import Latent
 from fastme.exceptions import InputError
 from fastme.families.links import MOMENTS
+from fastme.likelihood.first_guess import guess_rule
 from fastme.likelihood.grid import Grid, Rule, lay_grid, level_for
 from fastme.likelihood.layout import FIRST_FUNCTION, LOG_WIDTH, Nodes, Segment
 from fastme.likelihood.segments import Sorter, filled
-from fastme.likelihood.summed import Summed
+from fastme.likelihood.summed import EXACT, Shown, Summed
 from fastme.numerics.least_squares import Indexable, Scaled
 
-EXACT = 1e-8  # an inner error variance below this would drown the parabolas in rounding
-NO_WEIGHT = -1e30
-ROWS_SHARING, ROWS_WITH_EDGES, ROWS_EXACT = 2**16, 2**9, 2**12  # a table then stays in the cache
-FIRST_STEP, FIRST_REACH = 0.6, 5.5  # in sds of the true value given its readings
-MOST_NODES = 512  # on a row
-
-
-@dataclass(frozen=True)
-class _Shown:
-    """What the rows of a group show of the summed covariate."""
-
-    sides: dict[int, int]  # each reading that is present: 0, or 1 or -1 for a limit
-    is_sharp: bool  # there is no error
-
-    @property
-    def limit(self) -> int | None:
-        return next((reading for reading, side in self.sides.items() if side), None)
-
-    @property
-    def is_exact(self) -> bool:
-        return self.is_sharp and self.limit is None
+NO_WEIGHT, ROOT_TWO_PI = -1e30, math.sqrt(2 * math.pi)
+ROWS_SHARING, ROWS_WITH_EDGES, ROWS_EXACT = 2**15, 2**9, 2**12  # a table then stays in the cache
 
 
 class NodeSorter(Sorter):
-    """`rule` has an entry for each row. Set it before asking for a segment."""
+    """`rule` has an entry for each row. Without one, it makes a first guess."""
 
-    summed_over: Summed
-    rule: Rule
-
-    @cached_property
-    def _x(self) -> Latent:
-        return self.measurement.latents[self.summed_over.latent]
+    def __init__(self, summed: Summed, rule: Rule | None, *rows: Any) -> None:
+        super().__init__(*rows)
+        self.summed_over, self._x = summed, self.measurement.latents[summed.latent]
+        self.rule: Rule = rule or self._first_rule()
 
     @cached_property
     def _is_free(self) -> bool:
@@ -65,11 +47,11 @@ class NodeSorter(Sorter):
         sides = self._x.sides
         return [*super()._keys(), self._is_sharp, *(() if sides is None else sides)]
 
-    def _shown(self, row: int) -> _Shown:
+    def _shown(self, row: int) -> Shown:
         x = self._x
         present = np.flatnonzero(~np.isnan(x.readings[:, row])).tolist()
         sides = {r: 0 if x.sides is None else int(x.sides[r, row]) for r in present}
-        return _Shown(sides, bool(self._is_sharp[row]))
+        return Shown(sides, bool(self._is_sharp[row]))
 
     def has_nodes(self, row: int) -> bool:
         shown, is_lopsided = self._shown(row), self._x.bars is not None
@@ -84,11 +66,11 @@ class NodeSorter(Sorter):
         nodes = math.ceil(self.rule[rows].counts.max()) if self.has_choice(rows[0]) else 1
         return super().fan(rows) * nodes
 
-    def segments(self) -> list[Segment]:
-        plain, parts = [], []
+    def segments(self) -> Iterator[Segment]:
+        parts = []
         for rows in self.groups():
             if not self.has_nodes(rows[0]):
-                plain += self._cheapest(rows)
+                yield from self._cheapest(rows)
                 continue
             shown, most = self._shown(rows[0]), ROWS_SHARING
             if shown.limit is not None:
@@ -96,7 +78,9 @@ class NodeSorter(Sorter):
             if shown.is_sharp or shown.limit is not None:
                 most = ROWS_EXACT if shown.is_exact else ROWS_WITH_EDGES
             parts += np.array_split(rows, -(-len(rows) // most))
-        return plain + self.laid_out(parts, keep_order=False)
+        ends = np.cumsum([len(part) for part in parts]) // ROWS_SHARING
+        for _, batch in groupby(zip(ends, parts, strict=True), itemgetter(0)):
+            yield from self.laid_out([part for _, part in batch], keep_order=False)
 
     def row_by_row(self, rows: np.ndarray) -> Segment:
         return self.laid_out([rows])[0] if self.has_nodes(rows[0]) else super().row_by_row(rows)
@@ -105,62 +89,28 @@ class NodeSorter(Sorter):
         """A limit has no density, and a mark's normaliser is left out of the kernel."""
         x, is_blurred = self._x, ~self._is_sharp
         limits = np.zeros((1, self.rows), bool) if x.sides is None else x.sides != 0
-        constant = super().log_constant() + limits.sum() * math.log(
-            x.scale * math.sqrt(2 * math.pi)
-        )
+        constant = super().log_constant() + limits.sum() * math.log(x.scale * ROOT_TWO_PI)
         if not x.is_normal_apart_from_limits or not x.columns:
             rows = np.flatnonzero(is_blurred & ~limits[0] & (x.counts > 0 if x.columns else True))
             under, over = (np.sqrt(variance[rows]) for variance in self._variances)
             constant -= np.log((under + over) / 2).sum()
         return float(constant)
 
-    def first_rule(self) -> Rule:
+    def _first_rule(self) -> Rule:
         rule = Rule.blank(self.rows)
         for group in filter(lambda rows: self.has_choice(rows[0]), self.groups()):
             for rows in np.array_split(group, -(-len(group) // ROWS_SHARING)):
-                rule[rows] = self._guess(rows)
+                rule[rows] = guess_rule(
+                    self.summed_over, self.measurement, self.z, rows, self._shown(rows[0])
+                )
         return replace(rule, level=np.maximum(rule.level, self.coarsest(slice(None))))
 
     def coarsest(self, rows: np.ndarray | slice) -> np.ndarray:
-        """The least level: an error that may be tiny must be resolved, whichever draws are tried."""
+        """The least level: an error that may be tiny is resolved, whichever draws are tried."""
         summed, least = self.summed_over, np.full(len(self._x.counts[rows]), -4, np.int8)
         if summed.least_error and self._is_free:
             least[self._x.counts[rows] > 0] = level_for(1.5 * np.sqrt([summed.least_error]))
         return least
-
-    def _guess(self, rows: np.ndarray) -> Rule:
-        """For rows of one group: generous, were everything normal and the outcome to say nothing."""
-        summed, x, shown = self.summed_over, self._x, self._shown(rows[0])
-        known = np.broadcast_to(self.measurement.covariance(x.name), self.rows)[rows] / x.scale**2
-        error = np.maximum(known + summed.error, EXACT)
-        if not x.columns:
-            return self._rule_around(x.naive[rows] / x.scale, np.sqrt(error), 0, 0)
-        mean = sum(c * z[0, rows] for c, z in zip(summed.coefficients, self.z, strict=True))
-        readings = {r: (x.readings[r, rows] - x.centre) / x.scale for r in shown.sides}
-        plain = [w for r, w in readings.items() if not shown.sides[r]]
-        precision = 1 / summed.variance + len(plain) / error
-        centre = (mean / summed.variance + sum(plain) / error) / precision
-        # A long tail lets the truth lie nearer to its readings, or beyond a limit.
-        pull = sum(plain) / len(plain) - centre if plain else np.zeros(len(rows))
-        pull = np.where(error < 10 * summed.variance, pull, 0)
-        if shown.limit is not None and not plain:
-            side = shown.sides[shown.limit]
-            pull = -side * np.maximum(side * (centre - readings[shown.limit]), 0)
-        return self._rule_around(centre, precision**-0.5, np.minimum(pull, 0), np.maximum(pull, 0))
-
-    def _rule_around(
-        self, centre: np.ndarray, sd: np.ndarray, down: np.ndarray | int, up: np.ndarray | int
-    ) -> Rule:
-        summed, x = self.summed_over, self._x
-        ends = centre + down - FIRST_REACH * sd, centre + up + FIRST_REACH * sd, centre + 2 * sd
-        low, high, upper = (summed.place(x.centre + x.scale * end) for end in ends)
-        if summed.has_floor:  # readings at the floor or below it leave the exposure to decide
-            high, upper = np.maximum(high, -2), np.maximum(upper, -2)
-            low = np.maximum(low, np.minimum(upper - 3, -FIRST_REACH))
-        step = FIRST_STEP * sd * x.scale / summed.rate(summed.value(upper))
-        if x.columns:
-            step = np.minimum(step, FIRST_STEP * math.sqrt(summed.variance))
-        return Rule(level_for(np.maximum(step, 4 * (high - low) / MOST_NODES)), low, high)
 
     def laid_out(self, parts: Iterable[np.ndarray], keep_order: bool = True) -> list[Segment]:
         """A segment for each part of a group. The formula is evaluated once for them all."""
@@ -220,7 +170,7 @@ class NodeSorter(Sorter):
             segment = replace(segment, kind="summed_yes_no")
         return filled(segment, columns, rows[order], added), values
 
-    def _grid(self, rows: np.ndarray, shown: _Shown) -> tuple[Grid, np.ndarray]:
+    def _grid(self, rows: np.ndarray, shown: Shown) -> tuple[Grid, np.ndarray]:
         summed, x, curve = self.summed_over, self._x, self.columns.curve
         reading, edges = shown.limit or 0, None
         if shown.is_sharp or shown.limit is not None:
@@ -243,7 +193,7 @@ class NodeSorter(Sorter):
         grid = lay_grid(self.rule[rows], rows % 2, breaks, edges, side)
         return grid, summed.value(grid.places)
 
-    def _table(self, grid: Grid, values: np.ndarray, shown: _Shown, functions: int) -> np.ndarray:
+    def _table(self, grid: Grid, values: np.ndarray, shown: Shown, functions: int) -> np.ndarray:
         x = self._x
         table = np.zeros((len(values) + 1, FIRST_FUNCTION + functions))
         position, place, log_width, relative, step = table[:-1, :FIRST_FUNCTION].T
@@ -253,7 +203,7 @@ class NodeSorter(Sorter):
         if shown.is_exact:
             log_width[:] = -log_rate * bool(x.columns)
         else:
-            log_width[:] = np.log(grid.widths / math.sqrt(2 * math.pi)) + log_rate * (not x.columns)
+            log_width[:] = np.log(grid.widths / ROOT_TWO_PI) + log_rate * (not x.columns)
             log_width += np.log(relative) * (0 in shown.sides.values())
         table[-1] = table[0]
         table[-1, LOG_WIDTH] = NO_WEIGHT
@@ -290,10 +240,11 @@ class NodeSorter(Sorter):
         return [Scaled(variance, 0, x.scale**2)] * 2
 
     def _marks(
-        self, rows: np.ndarray, shown: _Shown, marked: dict[int, int], start: int
+        self, rows: np.ndarray, shown: Shown, marked: dict[int, int], start: int
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """`Nodes.marks`, and their columns, of which the first will be at `start`."""
-        x, slots, marks = self._x, self.slots, []
+        x, slots = self._x, self.slots
+        marks: list[tuple[Any, ...]] = []
         if shown.is_sharp or (x.columns and not marked):
             return np.empty((0, 6), np.intc), []
         columns = [variance[rows] for variance in self._variances[: 1 + (x.bars is not None)]]

@@ -10,6 +10,7 @@ from fastme.data.columns import Columns
 from fastme.data.measurement import Measurement
 from fastme.data.table import combine, distinct
 from fastme.families import Outcome
+from fastme.likelihood.grid import Rule
 from fastme.likelihood.layout import Segment, Term, padded, rows_in_block
 from fastme.numerics.least_squares import Indexable, Scaled, triangular_factor
 
@@ -42,6 +43,8 @@ class Slots:
 
 class Sorter:
     """A dataset's rows on the inner scale, and the segments that they fall into."""
+
+    rule: Rule | None = None  # of any nodes
 
     def __init__(
         self,
@@ -91,9 +94,9 @@ class Sorter:
         extras = [x.name for x in measurement.assigned] + outcome
         self.of_extras = np.array([place(a) for a in extras], int)
 
-    def segments(self) -> list[Segment]:
+    def segments(self) -> Iterator[Segment]:
         """The cheapest whose summed log likelihood is that of all the rows."""
-        return [segment for rows in self.groups() for segment in self._cheapest(rows)]
+        return (segment for rows in self.groups() for segment in self._cheapest(rows))
 
     def groups(self) -> list[np.ndarray]:
         """The rows that can share a segment."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+EXACT = 1e-8  # an inner error variance below this would drown the parabolas in rounding
+
 
 @dataclass(frozen=True)
 class Summed:
@@ -43,3 +45,19 @@ class Summed:
     def rate(self, values: np.ndarray) -> np.ndarray:
         """The change in the value for a unit of place."""
         return self.scale * (values - self.floor if self.has_floor else np.ones(np.shape(values)))
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What the rows of a group show of the summed covariate."""
+
+    sides: dict[int, int]  # each reading that is present: 0, or 1 or -1 for a limit
+    is_sharp: bool  # there is no error
+
+    @property
+    def limit(self) -> int | None:
+        return next((reading for reading, side in self.sides.items() if side), None)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_sharp and self.limit is None

@@ -1,7 +1,7 @@
 """The default prior of a curve: wide on its slope, and ever narrower on each further bend.
 
-Project x, x^2, x^3... in turn on its columns, and make those orthonormal over the true values. A wide
-prior on every column would let the curve swing where the readings can't tell.
+Project x, x^2, x^3... in turn on its columns, and make those orthonormal over the true values. A
+wide prior on every column would let the curve swing where the readings can't tell.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ WORDS = "normal with its curve's other columns, and narrower for each further be
 
 
 def add_curve_priors(parameters: Parameters, regression: Regression) -> None:
-    """In place of the columns' own. A curve of which the user gave one column a prior keeps those."""
+    """In place of the columns' own. A curve keeps those if the user gave it any prior."""
     ground, coefficients = regression.ground, regression.coefficients
     for places, weights in _directions(ground):
         if any(parameters.has_prior(coefficients[j].name) for j in places):
@@ -40,7 +40,7 @@ def add_curve_priors(parameters: Parameters, regression: Regression) -> None:
 def _directions(ground: Groundwork) -> Iterator[tuple[list[int], np.ndarray]]:
     """For each partner: its columns, and the (direction, column) weights on inner coefficients.
 
-    The curve with no partner is judged at the others' means, since their 0 may be far from the data.
+    The curve with no partner is judged at the others' means: their 0 may be far from the data.
     """
     columns = ground.dataset.columns
     if (curve := columns.curve) is None:
@@ -50,7 +50,7 @@ def _directions(ground: Groundwork) -> Iterator[tuple[list[int], np.ndarray]]:
     partners = ground.slopes[own, curve.latent]  # (column, z), over the columns' scales
     sizes = partners[np.arange(len(own)), np.abs(partners).argmax(axis=1)]
     kinds = np.unique(np.round(partners / sizes[:, None], 8) + 0.0, axis=0, return_inverse=True)[1]
-    is_plain = ~partners[:, 1:].any(axis=1)
+    is_plain = np.count_nonzero(partners[:, 1:], axis=1) == 0
     values = np.log(curve.typical) if curve.variable.is_log else curve.typical
     values = np.log(values - curve.floor) if -np.inf < curve.floor < values[0] else values
     values = (values - values.mean()) / values.std()
@@ -70,7 +70,7 @@ def _directions(ground: Groundwork) -> Iterator[tuple[list[int], np.ndarray]]:
 
 
 def _ordered_axes(functions: np.ndarray, values: np.ndarray) -> np.ndarray | None:
-    """(value, direction): orthonormal, in the span of the functions. None if those are collinear."""
+    """(value, direction): orthonormal, in the span of the functions. None if they are collinear."""
     count = len(functions)
     if len(independent(functions.T, np.full(count, 1e-8))) < count:
         return None

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fastme.arguments import yes_or_no
-from fastme.data.columns import Columns, expand
+from fastme.data.columns import Columns
 from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
+from fastme.data.expansion import expand
 from fastme.data.formula import Formula, parse
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.missing_codes import check_missing_codes
@@ -191,8 +192,8 @@ def _check_noisy(formula: Formula, family: Family, errors: Errors, offset: str |
     noisy = [name for names in errors for name in names]
     if formula.measured_outcome in noisy and family.support is not REAL:
         raise InputError(
-            f"Only a Gaussian outcome can have an error bar. Remove {formula.measured_outcome!r} from "
-            "errors."
+            f"Only a Gaussian outcome can have an error bar. Remove {formula.measured_outcome!r} "
+            "from errors."
         )
     if offset in noisy:
         raise InputError(

@@ -61,20 +61,18 @@ class Model:
         rows = dataset.measurement, dataset.columns, dataset.outcome, z, self.strata.codes(dataset)
         if dataset.summed is None:
             return Sorter(*rows, cells, self.slots, self.dataset.y.scale)
-        sorter = NodeSorter(*rows, cells, self.slots, self.dataset.y.scale)
-        sorter.summed_over = dataset.summed
-        sorter.rule = sorter.first_rule() if afresh or self.rule is None else self.rule
-        return sorter
+        rule = None if afresh else self.rule
+        return NodeSorter(dataset.summed, rule, *rows, cells, self.slots, self.dataset.y.scale)
 
     def laid_out(self, sorter: Sorter) -> "Model":
         """With the segments of a sorter of the fitted rows."""
-        layout = replace(self.layout, segments=sorter.segments(), constant=sorter.log_constant())
-        return replace(self, layout=layout, rule=getattr(sorter, "rule", None))
+        layout = replace(self.layout, segments=[*sorter.segments()], constant=sorter.log_constant())
+        return replace(self, layout=layout, rule=sorter.rule)
 
     def described(
         self, points: np.ndarray, dataset: Dataset | None = None, wanted: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, Description]]:
-        """The fitted rows, or those that `wanted` marks, in blocks. `dataset` has other outcomes."""
+        """The fitted rows, or those that `wanted` marks, in blocks; or with other outcomes."""
         sorter = self.sorter(dataset or self.dataset)
         for rows in sorter.blocks(points.shape[1], wanted):
             yield rows, describe(self.layout, sorter.row_by_row(rows), points)

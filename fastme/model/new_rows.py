@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.arguments import is_astropy
-from fastme.data.columns import expand_new
+from fastme.data.expansion import expand_new
 from fastme.data.measurement import Measurement
 from fastme.data.table import Table
 from fastme.errors.entries import complete_columns, read_errors

@@ -12,9 +12,9 @@ import numpy as np
 
 from fastme.families.links import LOG, MOMENTS, REAL
 from fastme.likelihood.compiled import density_of, describe
-from fastme.likelihood.grid import Rule
+from fastme.likelihood.grid import MOST_NODES, Rule
 from fastme.likelihood.layout import Layout, Segment, normalised
-from fastme.likelihood.node_segments import MOST_NODES, NodeSorter
+from fastme.likelihood.node_segments import NodeSorter
 from fastme.likelihood.segments import Sorter, split_by
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
@@ -22,7 +22,7 @@ from fastme.sampling.mode import Normal
 
 ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
 TUNING_DRAWS, CHECKING_DRAWS = 8, 32
-FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more tuning draws
+FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get more draws
 CANDIDATES = 6  # for each of those
 SPREAD = 1.2  # of the tuning draws, over the posterior's
 BATCH_ROWS, BLOCK_CELLS = 8192, 2**17
@@ -138,10 +138,12 @@ class Surveyor:
             rule[active] = finer[is_coarse]
         return rule, seen
 
-    def economise(self, rows: np.ndarray, groups: np.ndarray, budget: float) -> np.ndarray:
+    def economise(
+        self, rows: np.ndarray, groups: np.ndarray, before: np.ndarray, budget: float
+    ) -> np.ndarray:
         """Leave the rows the coarsest rules whose summed error has an sd within the budget.
 
-        Gives that error at each point.
+        Gives that error at each point, with what earlier rows had made of it `before`.
         """
         resolved, seen = self.resolve(rows, groups)
         trial, coarsest = Rule(resolved.level.copy(), *seen.bulk), self.sorter.coarsest(rows)
@@ -158,7 +160,7 @@ class Surveyor:
             trial.level[active] -= 1
             is_open = (worst <= LENIENCIES[0]) & (trial.level >= coarsest) & (trial.counts > 4)
             active = active[is_open[active]]
-        sums = gaps.sum(axis=1)
+        sums = before + gaps.sum(axis=1)
         best = np.append(sums.std(axis=1)[:-1] <= budget, True).argmax()
         resolved[served[best] > 0] = replace(trial, level=resolved.level + 1 - served[best])[
             served[best] > 0
@@ -200,13 +202,20 @@ def _update(whole: Survey, rows: np.ndarray, part: Survey) -> None:
         getattr(whole, name)[:, rows] = getattr(part, name)
 
 
+def _care(model: Model) -> int:
+    return int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
+
+
+def points_to_check(model: Model, draws: np.ndarray) -> np.ndarray:
+    return spaced(draws[: len(model.start)], CHECKING_DRAWS * _care(model))
+
+
 def points_around(model: Model, mode: Normal) -> np.ndarray:
     """To tune at: draws from a normal, resampled towards a posterior that is a little too wide.
 
     They don't depend on the seed.
     """
-    count = TUNING_DRAWS * int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
-    rng = np.random.default_rng(0)
+    count, rng = TUNING_DRAWS * _care(model), np.random.default_rng(0)
     normals = rng.standard_normal((len(mode.centre), CANDIDATES * count))
     points = mode.centre[:, None] + SPREAD * mode.factor @ normals
     weights = model.density().evaluate(points) / SPREAD**2 + (normals * normals).sum(axis=0) / 2
@@ -222,8 +231,11 @@ def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
         surveyor = Surveyor(
             layout, _nodes(model.sorter(model.dataset, afresh=True)), points, tolerance
         )
-        budget = aim * min(BATCH_ROWS / count, 1) ** 0.75
-        shift = np.std(sum((surveyor.economise(*of, budget) for of in surveyor.batches()), 0.0))
+        errors, done = np.zeros(points.shape[1]), 0
+        for rows, groups in surveyor.batches():
+            done += len(rows)
+            errors = surveyor.economise(rows, groups, errors, aim * math.sqrt(done / count))
+        shift = errors.std()
         if shift <= SPREAD * aim:
             break
         tolerance *= aim / shift / 2
@@ -235,8 +247,13 @@ def shift_by_nodes(model: Model, points: np.ndarray) -> float:
     sorter = _nodes(model.sorter(model.dataset))
     surveyor = Surveyor(model.layout, sorter, points, 0.0)
     sorter.rule = surveyor.stricter()
-    gaps = model.density().evaluate(points)
-    gaps -= density_of(model.laid_out(sorter).layout).evaluate(points)
+
+    def log_density(*segments: Segment) -> np.ndarray:
+        return density_of(replace(model.layout, segments=segments)).evaluate(points)
+
+    gaps = log_density(*model.layout.segments) - (prior := log_density())
+    for segment in sorter.segments():  # one at a time, so as to keep no second copy of the rows
+        gaps -= log_density(segment) - prior
     return float(np.std(gaps))
 
 

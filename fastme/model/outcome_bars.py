@@ -33,7 +33,7 @@ def carried_through(
     points = values + ALONG * np.where(ALONG < 0, minus, plus) * with_bars[name]
     spec = evaluate(formula.left, {name: values}, len(table))[1]
     found = evaluate(spec, {name: points.ravel()}, points.size)[0].reshape(points.shape)
-    if (wrong := ~np.isfinite(found).all(axis=0)).any():
+    if (wrong := ~np.isfinite(found.sum(axis=0))).any():
         raise InputError(
             f"At {table.where(wrong)}, the error bar of {name!r} reaches where {formula.outcome} "
             "has no value. Such a row is a limit: give the bar's other end as the value, and flag "

@@ -148,7 +148,10 @@ def rough_exposure(dataset: Dataset, latent: Latent, z: list[np.ndarray]) -> Rou
 
 def _at_measured(dataset: Dataset, exposures: list[RoughExposure]) -> np.ndarray:
     latents = [e.filled for e in exposures] + [np.zeros(()) for _ in dataset.measurement.assigned]
-    return dataset.measurement.as_recorded(dataset.columns.at(latents, within=True))
+    if curve := dataset.columns.curve:  # readings may lie outside its domain, or skip a group
+        x, k = curve.variable, curve.latent
+        latents[k] = curve.typical_in_order(latents[k] if x.columns else x.naive)
+    return dataset.measurement.as_recorded(dataset.columns.at(latents))
 
 
 def _outcome(dataset: Dataset, exposures: list[RoughExposure]) -> RoughOutcome:

@@ -1,8 +1,8 @@
 """A skewed exposure: some increasing function of the true value is normal given z.
 
-Over all rows, the true value is a sinh-arcsinh (Jones and Pewsey, 2009), standardised so that it has
-the mean and the variance that a normal exposure would. Those then keep their meaning, and are nearly
-independent of the shape.
+Over all rows, the true value is a sinh-arcsinh (Jones and Pewsey, 2009), standardised so that it
+has the mean and the variance that a normal exposure would. Those then keep their meaning, and are
+nearly independent of the shape.
 """
 
 import math
@@ -41,7 +41,7 @@ class Shape:
 def add_shape(parameters: Parameters, name: str) -> Shape:
     """A cliff in the density can't be told through the errors, and would take many nodes.
 
-    So the default prior falls away as the transform steepens at its bend, where a normal's slope is 1.
+    So the default prior falls as the transform steepens at its bend, where a normal's slope is 1.
     """
     is_default = not any(parameters.has_prior(f"{kind}({name})") for kind in ("skew", "tail"))
     words = "{}" + f", times exp(-(steepness / {STEEPEST:g})^4)" * is_default

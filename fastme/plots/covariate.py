@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastme.data.columns import SAMPLE_ROWS
+from fastme.data.expansion import SAMPLE_ROWS
 from fastme.exceptions import InputError, suggest
 from fastme.likelihood.compiled import slots_at
 from fastme.model.dataset import Dataset

@@ -35,7 +35,7 @@ def gaussian(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -
 def _lopsided(
     gap: np.ndarray, variance: np.ndarray, under: np.ndarray, over: np.ndarray
 ) -> np.ndarray:
-    """The true outcome is N(gap, variance) from the reading. Each half of the bar is a skew normal."""
+    """The truth is N(gap, variance) from the reading. Each half of the bar gives a skew normal."""
     halves = [
         np.log(bar) / 2
         + stats.skewnorm.logpdf(gap, sign * np.sqrt(bar / variance), 0, np.sqrt(bar + variance))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastme.data.columns import evaluator_on
+from fastme.data.expansion import evaluator_on
 from fastme.data.table import Table
 from fastme.exceptions import InputError
 from fastme.guards import guarded

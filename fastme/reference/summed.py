@@ -1,4 +1,4 @@
-"""A covariate that is summed over: a fine grid for each row, and the formula itself at its nodes."""
+"""A summed covariate: a fine grid for each row, and the formula itself at its nodes."""
 
 from dataclasses import replace
 from functools import cache

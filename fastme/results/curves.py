@@ -108,7 +108,9 @@ def curve(
     check_level(level)
     section = Section.of(view.dataset, variable)
     if at is None:
-        at = section.levels or np.linspace(*section.quantiles([0.025, 0.975]), POINTS)
+        at = section.levels or np.linspace(
+            section.quantiles(0.025), section.quantiles(0.975), POINTS
+        )
     if reference is None:
         reference = section.levels[0] if section.levels else section.quantiles(0.5)
     at, reference = section.read(at, "at"), section.read(reference, "reference")
@@ -168,7 +170,7 @@ def _read_by(section: Section, by: Any) -> tuple[str, Column]:
     if values is None and (values := other.levels) is None:
         low, high = other.quantiles([0.25, 0.75])
         raise InputError(
-            f"{name!r} has many values. Choose some, as in by={{{name!r}: [{low:.3g}, {high:.3g}]}}."
+            f"{name!r} has many values. Choose some: by={{{name!r}: [{low:.3g}, {high:.3g}]}}."
         )
     return name, other.read(values, "by")
 

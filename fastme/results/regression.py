@@ -106,7 +106,7 @@ class RegressionFit(Fit):
         Returns
         -------
         DataFrame
-            median, lower and upper; then naive, naive_lower and naive_upper, which ignore the errors.
+            median, lower and upper; then naive, naive_lower and naive_upper, with errors ignored.
 
         Examples
         --------

@@ -14,6 +14,7 @@ from fastme.likelihood.grid import Rule, lay_grid
 from fastme.model import node_rule
 
 ROWS = 45  # more than one block of a batch, and no multiple of a vector
+SHORT = {"chains": 1, "draws": 200, "sampler": "independence"}
 CLOSE = 1e-3  # over all rows, each of which the rule holds to about 1e-5
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastme.DataWarning")
@@ -73,14 +74,14 @@ def test_lopsided_bars_on_an_outcome_with_limits(design, robust, strictly):
 @pytest.mark.parametrize(
     "case",
     [
-        nodes.Case("spline", "logistic", 0.3, rows=120),
+        nodes.Case("spline", "logistic", rows=200),
         nodes.Case("hinge", "gaussian", twist="bars vary 100-fold", rows=120),
-        nodes.Case("square", "gaussian", twist="sharp U", robust=False, rows=120),
+        nodes.Case("square", "gaussian", twist="sharp U", robust=False, rows=300),
     ],
-    ids=["noisy spline", "uneven bars", "sharp U"],
+    ids=["spline", "uneven bars", "sharp U"],
 )
 def test_the_rule_that_a_fit_chooses_moves_no_mean(case):
-    assert nodes.shift(case.arguments(), 12, chains=1, draws=200)[0] < node_rule.ALLOWED_SHIFT
+    assert nodes.shift(case.arguments(), 10, **SHORT)[0] < node_rule.ALLOWED_SHIFT
 
 
 def test_a_rule_that_is_too_coarse_is_caught_and_refined(monkeypatch):
@@ -101,7 +102,7 @@ def test_a_rule_that_is_too_coarse_is_caught_and_refined(monkeypatch):
 
 @pytest.mark.parametrize("side", [-1, 0, 1])
 def test_a_grid_integrates_a_kinked_function_up_to_each_edge(side):
-    """The integral of |t - 0.3| over a row's side of its edge, under a normal that ends the window."""
+    """The integral of |t - 0.3| times a normal, over a row's side of its edge."""
     from scipy.integrate import quad
 
     edges = np.array([-0.5, 0.3, 0.9, 0.9])

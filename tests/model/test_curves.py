@@ -14,6 +14,7 @@ from short_fits import each_draw, short_fit
 import fastme
 from fastme import Berkson, InputError, Known, Replicates, reference
 from fastme.reference.spreads import by_row
+from fastme.sampling.mode import find_mode
 
 QUICK = {"chains": 2, "draws": 600, "seed": 1}
 ERRORS = 4  # posterior sds
@@ -85,15 +86,19 @@ def test_a_spline_prints_its_curve_and_not_its_basis(spline):
     assert "])[1]" not in text
 
 
-def test_a_line_is_not_called_curved_though_its_truth_and_its_noise_are_skewed():
-    rng, _, error, _ = sample()
-    x, noise = rng.gamma(2, size=(2, 1500)) / np.sqrt(2)
-    data = {"y": 2 * x + (noise - np.sqrt(2)) * np.exp(0.2 * x), "x": x + 0.65 * error}
-    model = {"errors": {"x": Known(sd=0.65)}, **QUICK}
-    assert fastme.fit("y ~ x + I(x**2)", data, **model).info["straight_line_p"]["x"] > 0.01
-    with pytest.warns(fastme.DataWarning, match="spread or shape"):
-        stated = fastme.fit("y ~ x + I(x**2)", data, robust=False, **model)
-    assert stated.info["straight_line_p"]["x"] < 1e-4
+def test_a_skewed_truth_and_skewed_noise_do_not_bend_a_line():
+    """The square's estimates over their sds, summed over four data sets, are about N(0, 4)."""
+
+    def deviate(seed, robust):
+        rng, _, error, _ = sample(1000, seed)
+        x, noise = rng.gamma(2, size=(2, 1000)) / np.sqrt(2)
+        data = {"y": 2 * x + (noise - np.sqrt(2)) * np.exp(0.2 * x), "x": x + 0.65 * error}
+        model = build("y ~ x + I(x**2)", data, errors={"x": Known(sd=0.65)}, robust=robust)
+        values, changes = model.linearised(find_mode(model.density(), model.start))
+        return values[2] / np.linalg.norm(changes[2])
+
+    default, stated = (sum(deviate(seed, r) for seed in range(4)) / 2 for r in (True, False))
+    assert abs(default) < ERRORS < stated
 
 
 def test_ns_and_groups_of_an_exact_column():
@@ -122,7 +127,7 @@ def test_a_proportional_error(design):
     _, logs, error, noise = sample()
     x = np.exp(0.5 * logs)
     data = {
-        "y": 2 * x + 0.3 * noise,
+        "y": 2 * x + noise,
         "x": x * (np.exp(0.3 * error) if design.log else 1 + 0.3 * error),
     }
     fit = fastme.fit("y ~ x", data, errors={"x": design}, **QUICK)
@@ -295,3 +300,19 @@ def test_options_that_make_no_sense_are_refused_at_once(spline):
     ):
         with pytest.raises(InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("term", "design"), [("groups(w, 4)", Known(sd=0.45)), ("ns(x, df=3)", fastme.Validation("w"))]
+)
+def test_ties_and_gaps_leave_room_for_knots(term, design):
+    _, x, error, noise = sample(300)
+    data = {
+        "y": x + np.roll(noise, 1),
+        "w": np.round(2 * x + 0.8 * error) / 2,
+        "x": np.where(noise > 0.5, x, np.nan),
+    }
+    model = build(f"y ~ {term}", data, errors={term[term.index("(") + 1]: design})
+    values, changes = model.linearised(find_mode(model.density(), model.start))
+    assert (np.diff(values[1:4]) > -ERRORS * np.linalg.norm(changes[2:4], axis=1)).all()
+    assert values[3] > ERRORS * np.linalg.norm(changes[3])

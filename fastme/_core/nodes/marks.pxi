@@ -1,6 +1,6 @@
 # What a row shows of the summed covariate, other than a reading with a normal error. A mark is a
-# value, and an sd for either side of it. As a bar it is a split normal. As a limit, it is the chance
-# that a reading falls beyond the value. PER_UNIT makes the sd a share of the true value.
+# value, and an sd for either side of it. As a bar it is a split normal. As a limit, it is the
+# chance that a reading falls beyond the value. PER_UNIT makes the sd a share of the truth.
 
 cdef struct Marked:  # one mark on a block of rows
     vec[BLOCK] value

@@ -1,12 +1,12 @@
 # What depends on a node and the parameters, and not on the row: worked out once for a segment.
 #
-# A skewed exposure is sinh-arcsinh (Jones and Pewsey, 2009). At a node's place e, what is normal is
-#     mean + sd * sinh(tail * asinh(start + rate * e) - skew)
+# With a skewed exposure (see model/shape.py), at a node's place e what is normal is
+#     mean + sd * sinh(power * asinh(start + rate * e) - skew)
 
 cdef struct Shape:  # in the order of model.shape.Shape.slots
     vec start
     vec rate
-    vec tail
+    vec power
     vec skew
     vec mean
     vec sd
@@ -26,7 +26,7 @@ cdef inline Bent bend(const Shape* shape, double place) noexcept nogil:
     b.hypotenuse = root(1.0 + b.u * b.u)
     b.angle = vlog(magnitude(b.u) + b.hypotenuse)
     b.angle = choose(negative(b.u), -b.angle, b.angle)
-    cdef vec turned = at_most(at_least(shape.tail * b.angle - shape.skew, -100.0), 100.0)
+    cdef vec turned = at_most(at_least(shape.power * b.angle - shape.skew, -100.0), 100.0)
     twice_cosh_sinh(turned, &b.cosh, &b.sinh)
     b.cosh, b.sinh = 0.5 * b.cosh, 0.5 * b.sinh
     return b
@@ -61,13 +61,16 @@ cdef void evaluate_table(const Model* model, const Segment* segment) noexcept no
     cdef Py_ssize_t j, k, t, entry
     for k in range(nodes.count):
         source, node = source_of(nodes, k), model.table + k * nodes.stride
-        node[<int> AT], node[<int> SHAPED] = splat(source[<int> POSITION]), splat(source[<int> PLACE])
+        node[<int> AT] = splat(source[<int> POSITION])
+        node[<int> SHAPED] = splat(source[<int> PLACE])
         node[<int> PER_UNIT] = splat(source[<int> RELATIVE])
         node[<int> FIRST_TERM] = splat(source[<int> LOG_WIDTH])
         if nodes.shape:
             b = bend(shape, source[<int> PLACE])
             node[<int> SHAPED] = shape.mean + shape.sd * b.sinh
-            node[<int> FIRST_TERM] += vlog(shape.sd * shape.tail * shape.rate * b.cosh / b.hypotenuse)
+            node[<int> FIRST_TERM] += vlog(
+                shape.sd * shape.power * shape.rate * b.cosh / b.hypotenuse
+            )
     for t in range(segment.term_count - 1, -1, -1):  # the first's entry is read by the others
         log_sd, entry = vlog(model.value[sd_slot(model, &segment.terms[t])]), mass_entry(nodes, t)
         scales = nodes.scales + t * nodes.curve_count
@@ -92,6 +95,7 @@ cdef void add_table_scores(const Model* model, const Segment* segment) noexcept 
     cdef const vec* seeds
     cdef vec by_shaped, by_log, by_turn, by_u, by_logs = splat(0.0), seed
     cdef vec highest = splat(ceiling(model, nodes))
+    cdef bits is_free
     cdef Bent b
     cdef Py_ssize_t j, k, t, entry, sd
     for k in range(nodes.count - 1):
@@ -99,7 +103,8 @@ cdef void add_table_scores(const Model* model, const Segment* segment) noexcept 
         by_log = splat(0.0)
         for t in range(segment.term_count):
             entry, sd = mass_entry(nodes, t), sd_slot(model, &segment.terms[t])
-            seed = choose(below(model.table[k * nodes.stride + entry], highest), seeds[entry], splat(0.0))
+            is_free = below(model.table[k * nodes.stride + entry], highest)
+            seed = choose(is_free, seeds[entry], splat(0.0))
             by_log += seed
             model.adjoint[sd] -= seed / model.value[sd]
             for j in range(nodes.curve_count):
@@ -110,17 +115,17 @@ cdef void add_table_scores(const Model* model, const Segment* segment) noexcept 
             continue
         b, by_shaped = bend(shape, source[<int> PLACE]), seeds[<int> SHAPED]
         by_turn = by_shaped * shape.sd * b.cosh + by_log * b.sinh / b.cosh
-        by_u = (by_turn * shape.tail * b.hypotenuse - by_log * b.u) / (1.0 + b.u * b.u)
+        by_u = (by_turn * shape.power * b.hypotenuse - by_log * b.u) / (1.0 + b.u * b.u)
         out.start += by_u
         out.rate += by_u * source[<int> PLACE]
-        out.tail += by_turn * b.angle
+        out.power += by_turn * b.angle
         out.skew -= by_turn
         out.mean += by_shaped
         out.sd += by_shaped * b.sinh
         by_logs += by_log
     if nodes.shape:
         out.rate += by_logs / shape.rate
-        out.tail += by_logs / shape.tail
+        out.power += by_logs / shape.power
         out.sd += by_logs / shape.sd
 
 

@@ -37,7 +37,8 @@ cdef void tabulate_odds(const Model* model, const Nodes* nodes, vec slope) noexc
 
 cdef void sum_chances(Place at, const Reach* reach, Parabolas* rows, Logs* sums) noexcept nogil:
     """Relative to each row's middle node. Short passes let the processor overlap the rows."""
-    cdef const double* signs = at.rows.data + (at.model.columns + at.segment.readings) * at.rows.stride
+    cdef Py_ssize_t outcome = at.model.columns + at.segment.readings
+    cdef const double* signs = at.rows.data + outcome * at.rows.stride
     cdef const vec* table = at.model.table
     cdef const vec* node
     cdef vec half_precision = 0.5 * exposure_precision(&at)

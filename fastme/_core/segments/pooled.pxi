@@ -116,7 +116,9 @@ cdef void describe_pooled(
         describe_pool(&at, out, window, first)
 
 
-cdef void describe_pool(const Place* at, Fields out, Window window, Py_ssize_t first) noexcept nogil:
+cdef void describe_pool(
+    const Place* at, Fields out, Window window, Py_ssize_t first
+) noexcept nogil:
     """Every term gets the pool's log likelihood. There are no moments."""
     cdef Workspace* spaces = at.model.spaces
     cdef Py_ssize_t t, fan = at.segment.fan
