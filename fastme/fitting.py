@@ -155,7 +155,7 @@ def _sample(model: Model, settings: Settings) -> tuple[Model, Normal, Sample, li
             name = model.dataset.measurement.latents[summed.latent].name
             warn(message := node_rule.WARNING.format(name=name, shift=shift), ConvergenceWarning)
             return model, mode, run, [message]
-        model = node_rule.tuned(model, points, strictness=4**attempt)
+        model = node_rule.generous(node_rule.tuned(model, points, strictness=4**attempt))
     return model, mode, run, []
 
 

@@ -42,4 +42,6 @@ def guess_rule(
     step = STEP * sd * x.scale / summed.rate(summed.value(upper))
     if x.columns:
         step = np.minimum(step, STEP * math.sqrt(summed.variance))
+    if summed.is_skewed and shown.limit is not None:  # or the shape would pile up on one node
+        step /= 2
     return Rule(level_for(np.maximum(step, 4 * (high - low) / MOST_NODES)), low, high)

@@ -23,7 +23,7 @@ from fastme.model.curve_priors import add_curve_priors
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
 from fastme.model.model import Model
-from fastme.model.node_rule import points_around, tuned
+from fastme.model.node_rule import with_nodes
 from fastme.model.rough import Groundwork
 from fastme.model.settling import first_fit
 from fastme.model.shape import add_shape
@@ -62,24 +62,15 @@ def build_model(
     ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground, warnings)))
     assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
     if not ground.dataset.y.is_provisional:
-        return _with_nodes(assemble(ground, priors))
+        return with_nodes(assemble(ground, priors))
     first = assemble(ground, None)
     mode = find_mode(first.density(), first.search_start()).centre
     settled = dataset.family.settle(first.dataset.y, first_fit(first, mode))
     if settled is first.dataset.y and not priors:
-        return _with_nodes(replace(first, start=mode))
+        return with_nodes(replace(first, start=mode))
     del first  # its copy of the rows
     model = assemble(_with_outcome(ground, settled), priors)
-    return _with_nodes(model if priors else replace(model, start=mode))
-
-
-def _with_nodes(model: Model) -> Model:
-    """In place of a first guess at them, if it has any."""
-    if model.dataset.summed is None:
-        return model
-    mode = find_mode(model.density(), model.search_start(), tolerance=0.1)
-    points, layout = points_around(model, mode), replace(model.layout, segments=())
-    return tuned(replace(model, start=mode.centre, layout=layout), points)
+    return with_nodes(model if priors else replace(model, start=mode))
 
 
 def _setting(ground: Groundwork, warnings: list[str]) -> Setting:

@@ -18,7 +18,7 @@ from fastme.likelihood.node_segments import NodeSorter
 from fastme.likelihood.segments import Sorter, split_by
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
-from fastme.sampling.mode import Normal
+from fastme.sampling.mode import Normal, find_mode
 
 ALLOWED_SHIFT, AIMED_SHIFT = 0.02, 0.008  # in posterior sds
 TUNING_DRAWS, CHECKING_DRAWS = 8, 32
@@ -26,7 +26,8 @@ FEW_ROWS = 2000  # fewer leave a posterior that is far from normal, so they get 
 CANDIDATES = 6  # for each of those
 SPREAD = 1.2  # of the tuning draws, over the posterior's
 BATCH_ROWS, BLOCK_CELLS = 8192, 2**17
-MOST_ROUNDS = 12
+MOST_ROUNDS, MOST_GUESSES = 12, 4
+MISLED = 1.0  # posterior sds, by which a guess at the nodes may have moved the mode
 LENIENCIES = np.array([64, 32, 16, 8, 4, 2, 1])  # on a row's tolerance, since errors mostly cancel
 TAIL = 0.03  # the mass left out on either side, over the error allowed
 BIAS = 0.03  # how much an error counts that is the same at every draw
@@ -206,11 +207,44 @@ def _care(model: Model) -> int:
     return int(np.clip(FEW_ROWS // model.dataset.rows, 1, 4))
 
 
+def with_nodes(model: Model) -> Model:
+    """In place of a first guess at them, if it has any.
+
+    A guess that is too coarse can give a false mode, at which the exposure piles up on one node.
+    """
+    if model.dataset.summed is None:
+        return model
+    start = model.search_start()
+    for _ in range(MOST_GUESSES):
+        mode = find_mode(model.density(), start, tolerance=0.1)
+        points, guess = _points_around(model, mode), _nodes(model.sorter(model.dataset)).rule
+        guessed = model.density().evaluate(points)
+        model = replace(model, start=mode.centre, layout=replace(model.layout, segments=()))
+        found = tuned(model, points)
+        if not np.std(found.density().evaluate(points) - guessed) > MISLED:
+            break
+        model = generous(found, guess)
+    return found
+
+
+def generous(model: Model, guess: Rule | None = None) -> Model:
+    """With nodes enough for a guess too, or the first: trimmed windows hold a posterior in place."""
+    sorter = _nodes(model.sorter(model.dataset))
+    own, both = (
+        sorter.rule,
+        sorter.rule | (guess or _nodes(model.sorter(model.dataset, afresh=True)).rule),
+    )
+    spare = np.maximum(MOST_NODES * both.step - (own.high - own.low), 0).astype(np.float32) / 2
+    low, high = np.maximum(both.low, own.low - spare), np.minimum(both.high, own.high + spare)
+    sorter.rule = Rule(both.level, low, high)
+    return model.laid_out(sorter)
+
+
 def points_to_check(model: Model, draws: np.ndarray) -> np.ndarray:
     return spaced(draws[: len(model.start)], CHECKING_DRAWS * _care(model))
 
 
-def points_around(model: Model, mode: Normal) -> np.ndarray:
+def _points_around(model: Model, mode: Normal) -> np.ndarray:
     """To tune at: draws from a normal, resampled towards a posterior that is a little too wide.
 
     They don't depend on the seed.

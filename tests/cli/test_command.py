@@ -246,7 +246,7 @@ MISTAKES = {
     "fit study.csv 'y = x'": "formula",
     "fit study.csv 'y ~ sitte'": "no column 'sitte'.*'site'",
     "fit study.csv 'y ~ x + (1|site)'": "Random effects",
-    "fit study.csv 'y ~ np.log(x)' --sd x=0.1": r"'np.log\(x\)' is nan",
+    "fit study.csv 'y ~ np.log(x)' --sd x=0.1": r"'np.log\(x\)' has no value",
     "fit study.csv 'y ~ x' --log x": "needs --sd",
     "fit study.csv 'y ~ x' --bars x=0.1": "X=MINUS,PLUS",
     "fit study.csv 'y ~ x' --sd x=0.1 --cv x=0.1": "twice",

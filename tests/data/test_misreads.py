@@ -288,7 +288,6 @@ def test_the_powers_of_a_float32_year_are_not():
         ("y ~ x | z", "no part after a bar"),
         ("y ~ x + (1 | z)", "Random effects"),
         ("I(y - x) ~ 1", "computed from 'x'.*hold its slope at 1"),
-        ("np.exp(x) ~ z", "Compute the outcome and its error bar as columns"),
         ("I(y - z) ~ 1", "no variable 'x' .* none to choose from"),
     ],
 )

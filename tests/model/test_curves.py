@@ -122,6 +122,15 @@ def test_a_detection_limit():
     np.testing.assert_allclose(truth["x_mean"][x > 0], x[x > 0])
 
 
+def test_a_coarse_first_guess_at_the_nodes_does_not_trap_the_exposure():
+    """With half the rows below a limit, a false mode piles them all on one node."""
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=1000)
+    data = {"y": rng.normal(x), "x": np.maximum(x, 0), "flag": x < 0}
+    fit = fastme.fit("y ~ x", data, errors={"x": Known(less_than="flag")}, **QUICK)
+    assert_finds(fit, **{"x": 1, "sd(x)": 1, "skew(x)": 0})
+
+
 @pytest.mark.parametrize("design", [Known(sd=0.3, log=True), Known(cv=0.3)], ids=["log", "cv"])
 def test_a_proportional_error(design):
     _, logs, error, noise = sample()
