@@ -172,7 +172,7 @@ def memory() -> str:
         ("logistic_replicates", 1_000_000, 2000, False),
         ("linear_replicates", 1_000_000, 2000, False),
         ("linear_error_bars", 1_000_000, 2000, False),
-        ("logistic_spline", 1_000_000, 2000, False),
+        ("logistic_spline", 1_000_000, 200, False),
         ("logistic_wide", 200_000, 2000, False),
         ("linear_error_bars", 500, 2_500_000, True),
     ]

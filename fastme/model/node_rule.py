@@ -140,11 +140,11 @@ class Surveyor:
         return rule, seen
 
     def economise(
-        self, rows: np.ndarray, groups: np.ndarray, before: np.ndarray, budget: float
+        self, rows: np.ndarray, groups: np.ndarray, before: np.ndarray, done: int, share: float
     ) -> np.ndarray:
-        """Leave the rows the coarsest rules whose summed error has an sd within the budget.
+        """Leave the rows the coarsest rules whose summed error has an sd within `share` a row.
 
-        Gives that error at each point, with what earlier rows had made of it `before`.
+        Gives that error at each point, with what the rows that are `done` had made of it `before`.
         """
         resolved, seen = self.resolve(rows, groups)
         trial, coarsest = Rule(resolved.level.copy(), *seen.bulk), self.sorter.coarsest(rows)
@@ -161,8 +161,11 @@ class Surveyor:
             trial.level[active] -= 1
             is_open = (worst <= LENIENCIES[0]) & (trial.level >= coarsest) & (trial.counts > 4)
             active = active[is_open[active]]
-        sums = before + gaps.sum(axis=1)
-        best = np.append(sums.std(axis=1)[:-1] <= budget, True).argmax()
+        # Alone too, or they could be chosen to cancel earlier rows' errors at these few points.
+        sums = before + (own := gaps.sum(axis=1))
+        is_within = own.std(axis=1) <= share * math.sqrt(len(rows))
+        is_within &= sums.std(axis=1) <= share * math.sqrt(done + len(rows))
+        best = np.append(is_within[:-1], True).argmax()
         resolved[served[best] > 0] = replace(trial, level=resolved.level + 1 - served[best])[
             served[best] > 0
         ]
@@ -228,12 +231,10 @@ def with_nodes(model: Model) -> Model:
 
 
 def generous(model: Model, guess: Rule | None = None) -> Model:
-    """With nodes enough for a guess too, or the first: trimmed windows hold a posterior in place."""
+    """Also covering a guess, by default the first: trimmed windows hold a posterior in place."""
     sorter = _nodes(model.sorter(model.dataset))
-    own, both = (
-        sorter.rule,
-        sorter.rule | (guess or _nodes(model.sorter(model.dataset, afresh=True)).rule),
-    )
+    guess = guess or _nodes(model.sorter(model.dataset, afresh=True)).rule
+    own, both = sorter.rule, sorter.rule | guess
     spare = np.maximum(MOST_NODES * both.step - (own.high - own.low), 0).astype(np.float32) / 2
     low, high = np.maximum(both.low, own.low - spare), np.minimum(both.high, own.high + spare)
     sorter.rule = Rule(both.level, low, high)
@@ -267,8 +268,8 @@ def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
         )
         errors, done = np.zeros(points.shape[1]), 0
         for rows, groups in surveyor.batches():
+            errors = surveyor.economise(rows, groups, errors, done, aim / math.sqrt(count))
             done += len(rows)
-            errors = surveyor.economise(rows, groups, errors, aim * math.sqrt(done / count))
         shift = errors.std()
         if shift <= SPREAD * aim:
             break
