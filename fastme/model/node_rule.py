@@ -38,7 +38,7 @@ WARNING = (
     "The sum over the true values of {name!r} is too coarse, even at its finest: it may shift a "
     "mean by {shift:.2g} of its sd. The outcome, or a reading, all but fixes them. Leave out "
     "robust=False, give the outcome's error bars, or use a smoother term. If most rows are limits, "
-    'give exposure_shape="normal".'
+    'and the true values are known to be about normal, give exposure_shape="normal".'
 )
 
 
