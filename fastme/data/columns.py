@@ -65,7 +65,7 @@ class Columns:
         assert self.curve
         curve, x, products = self.curve, self.curve.variable, {key[0] for key in self.products}
         found = dict(zip(curve.columns, curve.functions(curve.typical), strict=True))
-        line = (np.log(curve.typical) if x.is_log else curve.typical) / x.scale
+        line = x.logged(curve.typical) / x.scale
         own = [j for j, k in self.slopes if k == curve.latent and j not in products]
         return own, np.array([found.get(j, line) for j in own])
 

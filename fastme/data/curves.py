@@ -60,7 +60,7 @@ class Curve:
         x, found = self.variable, np.empty(len(readings))
         places = np.arange(len(readings)) * len(self.typical) // len(readings)
         found[np.argsort(readings, kind="stable")] = self.typical[places]
-        return x.inner(np.log(found) if x.is_log else found)
+        return x.inner(x.logged(found))
 
     def partners(self, rows: Evaluator) -> dict[int, np.ndarray]:
         """Each column's, on other rows; 0-d if it has none."""

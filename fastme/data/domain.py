@@ -20,11 +20,8 @@ def find_domain(
     functions: Functions, x: Latent, typical: np.ndarray, terms: list[str]
 ) -> tuple[float, tuple[float, ...]]:
     """The value above which the functions are finite, and their breaks above it."""
-    middle, spread = (
-        float(np.median(typical)),
-        float(np.log(typical).std() if x.is_log else typical.std()),
-    )
-    ends = np.log(typical[[0, -1]]) if x.is_log else typical[[0, -1]]
+    middle, logged = float(np.median(typical)), x.logged(typical)
+    spread, ends = float(logged.std()), logged[[0, -1]]
     grid = x.unlogged(np.linspace(ends[0] - REACH * spread, ends[1] + REACH * spread, POINTS))
     far = grid[0] - spread * np.geomspace(1e6, 1, 20 * (not x.is_log))
     points = np.concatenate([far, grid])

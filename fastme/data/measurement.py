@@ -80,6 +80,10 @@ class Latent:
     def inner(self, values: np.ndarray) -> np.ndarray:
         return (values - self.origin) / self.scale
 
+    def logged(self, values: Any) -> Any:
+        """From the variable that the formula sees to the scale of the readings here."""
+        return np.log(values) if self.is_log else values
+
     def unlogged(self, values: Any) -> Any:
         """From the scale of the readings here to the variable that the formula sees."""
         return np.exp(values) if self.is_log else values

@@ -36,7 +36,7 @@ def bent_pairs(
     points = [start]
     for x in latents:
         origin = np.broadcast_to(x.origin, evaluator.rows)[rows]
-        near = np.log(start[x.name]) if x.is_log else start[x.name]
+        near = x.logged(start[x.name])
         far = origin + 5 * x.scale * np.sin(2.4 * np.arange(len(rows)) + 1)
         points += [start | {x.name: x.unlogged(at)} for at in (far, near + BETWEEN * (far - near))]
     stacked = {name: np.concatenate([point[name] for point in points]) for name in start}

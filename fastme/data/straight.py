@@ -56,7 +56,7 @@ def check(
     discrete: Discrete | None,
 ) -> None:
     """They must give `first`, which is what the formula itself gave at the measured values."""
-    inner = [x.inner(np.log(measured[x.name]) if x.is_log else measured[x.name]) for x in latents]
+    inner = [x.inner(x.logged(measured[x.name])) for x in latents]
     with np.errstate(invalid="ignore"):
         expected = separation.on_record(columns.at(inner), discrete)
         for j in sorted({j for j, _ in columns.slopes}):

@@ -188,7 +188,7 @@ class NodeSorter(Sorter):
                 return Grid(edges[first], none, none, which, np.ones(len(rows), int)), values
             edges = np.maximum(edges, summed.reach[0])
         breaks = np.array(curve.breaks if curve else ())
-        breaks = summed.place(np.log(breaks) if x.is_log else breaks)
+        breaks = summed.place(x.logged(breaks))
         side = shown.sides[reading] if shown.is_sharp else 0
         grid = lay_grid(self.rule[rows], rows % 2, breaks, edges, side)
         return grid, summed.value(grid.places)

@@ -51,7 +51,7 @@ def _directions(ground: Groundwork) -> Iterator[tuple[list[int], np.ndarray]]:
     sizes = partners[np.arange(len(own)), np.abs(partners).argmax(axis=1)]
     kinds = np.unique(np.round(partners / sizes[:, None], 8) + 0.0, axis=0, return_inverse=True)[1]
     is_plain = np.count_nonzero(partners[:, 1:], axis=1) == 0
-    values = np.log(curve.typical) if curve.variable.is_log else curve.typical
+    values = curve.variable.logged(curve.typical)
     values = np.log(values - curve.floor) if -np.inf < curve.floor < values[0] else values
     values = (values - values.mean()) / values.std()
     for kind in np.unique(kinds):

@@ -221,7 +221,7 @@ def with_nodes(model: Model) -> Model:
     start = model.search_start()
     for _ in range(MOST_GUESSES):
         mode = find_mode(model.density(), start, tolerance=0.1)
-        points, guess = _points_around(model, mode), _nodes(model.sorter(model.dataset)).rule
+        points, guess = _points_around(model, mode), model.rule
         guessed = model.density().evaluate(points)
         model = replace(model, start=mode.centre, layout=replace(model.layout, segments=()))
         found = tuned(model, points)

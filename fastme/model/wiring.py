@@ -74,12 +74,11 @@ def lay_out(
     covariances = [
         [by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances
     ]
-    given_node, summed = {}, ground.dataset.summed
-    for first in (
-        sorted({first for of in covariances for cells in of for first in cells}) if summed else ()
-    ):
-        entries = outputs[first - len(parameters.start) :][: q * q]
-        given_node[first] = place(_given_node(entries, q, summed.latent if summed else q))
+    given_node = {}
+    if summed := ground.dataset.summed:
+        for first in sorted({first for of in covariances for cells in of for first in cells}):
+            entries = outputs[first - len(parameters.start) :][: q * q]
+            given_node[first] = place(_given_node(entries, q, summed.latent))
     slots = Slots(
         zero=place([0.0]),
         means=[place_rows(exposure.coefficients(c, k) for k in range(q)) for c in components],

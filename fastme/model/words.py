@@ -53,10 +53,8 @@ def _errors(dataset: Dataset) -> Iterator[str]:
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
         words = design_of(dataset.errors, name).describe(name, measurement)
         if name == measurement.noisy_outcome and not dataset.formula.outcome_column:
-            words = f"The ends of each error bar of {name} are carried through {dataset.y.name}. "
-            words += (
-                design_of(dataset.errors, name).describe(name, measurement).replace(name, "That", 1)
-            )
+            carried = f"The ends of each error bar of {name} are carried through {dataset.y.name}."
+            words = f"{carried} {words.replace(name, 'That', 1)}"
         count = unread.get(name, 0)
         yield words + f" The fit keeps the {rows_in_words(count)} with no reading." * bool(count)
     if pairs := _correlated(measurement):

@@ -118,7 +118,7 @@ def _spread_as_true(curve: Curve, filled: list[np.ndarray]) -> list[np.ndarray]:
     """A curve's mean depends on its variable's spread, which the readings overstate."""
     ranks = filled[curve.latent].argsort().argsort()
     values = curve.typical[((ranks + 0.5) * len(curve.typical) / len(ranks)).astype(int)]
-    values = np.log(values) if curve.variable.is_log else values
+    values = curve.variable.logged(values)
     return [values if k == curve.latent else other for k, other in enumerate(filled)]
 
 
