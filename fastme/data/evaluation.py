@@ -14,7 +14,7 @@ from formulaic.transforms import C
 from fastme.data import splines
 from fastme.data.aliases import alias, restore
 from fastme.data.containers import Column
-from fastme.data.formula import Formula, check_width
+from fastme.data.formula import ONE_AT_A_TIME, Formula, check_width
 from fastme.data.spoilt import MOST_NUMBERED_LEVELS, are_spoilt
 from fastme.data.table import Table, are_numerals
 from fastme.exceptions import InputError
@@ -58,7 +58,7 @@ def evaluate(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.nd
     is_fitted = isinstance(spec, formulaic.ModelSpec)
     options = {} if is_fitted else {"output": "numpy", "na_action": "ignore"}
     try:
-        with np.errstate(all="ignore"):
+        with ONE_AT_A_TIME, np.errstate(all="ignore"):
             matrix = spec.get_model_matrix(frame, context=_CONTEXT, **options)
         return np.array(np.asarray(matrix, dtype=float).T, order="C"), matrix.model_spec
     except (FormulaicError, TypeError, ValueError) as error:
@@ -73,7 +73,7 @@ def evaluate(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.nd
 
 def evaluate_on_new(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.ndarray, Any]:
     """Formulaic only warns of an unseen level, and then takes it for the reference level."""
-    with warnings.catch_warnings():
+    with ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.simplefilter("error", DataMismatchWarning)
         try:
             return evaluate(spec, columns, rows)
