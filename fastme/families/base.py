@@ -100,6 +100,10 @@ class Family(ABC):
         """Those of its columns that say something of the true covariates, which depend on them."""
         return ()
 
+    def read_related(self, table: Table, outcome: Outcome) -> dict[str, np.ndarray]:
+        """The `exposure_columns` of fitted or new rows, as named regressors."""
+        return {name: table.numbers(name).copy() for name in self.exposure_columns}
+
     def needs_error_bar(self, table: Table) -> np.ndarray:
         return np.ones(len(table), bool)
 

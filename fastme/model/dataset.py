@@ -111,7 +111,7 @@ def read_dataset(
     columns = (
         like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
     )
-    related = chosen.exposure_columns if measurement.classical or measurement.discrete else ()
+    has_exposure = measurement.classical or measurement.discrete
     if dropped:
         warn(dropped)
     return Dataset(
@@ -126,7 +126,7 @@ def read_dataset(
         offset_name=offset,
         offset=offsets,
         dropped=dropped,
-        exposure_columns={name: table.numbers(name).copy() for name in related},
+        exposure_columns=chosen.read_related(table, outcome) if has_exposure else {},
         units=table.units | {x.name: table.unit(x.columns[0]) for x in measurement.classical},
         warnings=warnings,
         exposure_shape=exposure_shape,

@@ -51,7 +51,8 @@ def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = No
     if not len(table):
         raise InputError("There are no new rows. Check how they were read or filtered.")
     are_true = given == "true" or not (errors or fitted.errors)
-    designs, related = ({}, []) if are_true else (fitted.errors, list(fitted.exposure_columns))
+    designs = {} if are_true else fitted.errors
+    related = fitted.family.exposure_columns if designs and fitted.exposure_columns else ()
     table.require(complete_columns(fitted.formula, designs, fitted.offset_name))
     like = fitted.measurement
     measurement = like.at_true_values(table) if are_true else _measured(fitted, table, errors)
@@ -64,7 +65,7 @@ def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = No
     table.require(related)
     dataset = replace(
         fitted,
-        exposure_columns={name: table.numbers(name) for name in related},
+        exposure_columns=fitted.family.read_related(table, fitted.y) if related else {},
         columns=expand_new(fitted.formula, table, measurement, fitted.columns),
         measurement=measurement,
         outcome=None,
