@@ -14,7 +14,7 @@ from fastme.guards import guarded
 from fastme.likelihood.compiled import apply_in_place
 from fastme.misfit.assessment import assess
 from fastme.model import node_rule, words
-from fastme.model.builder import build_model
+from fastme.model.builder import build_model, rule_for
 from fastme.model.dataset import Dataset, read_dataset
 from fastme.model.model import Model
 from fastme.results.regression import RegressionFit
@@ -56,6 +56,7 @@ def fit(
     ----------
     formula : str
         Names the true quantities, as in "y ~ x + z". It is code, so never take it on trust.
+        Random effects are written as in lme4: (1 | site), (1 + time | id), (1 | site/id).
     data : pandas or polars DataFrame, or dict of arrays
     family : str or family object
         "gaussian", "logistic", "poisson" or "negative_binomial"; or a `Gaussian`, `Logistic`,
@@ -112,7 +113,7 @@ def fit_dataset(
     for message in model.warnings:
         warn(message)
 
-    settings.check_memory(len(model.names))
+    settings.check_memory(max(len(model.names), len(model.start)))
     model, mode, run, coarse = _sample(model, settings)
     every = min(-(-settings.chains * settings.draws // POINTS_KEPT), settings.draws)
     sampled = run.points[: len(model.start)]
@@ -122,14 +123,18 @@ def fit_dataset(
         widening.apply(sampled)
         points = sampled[..., ::every].copy()
     apply_in_place(model.report, run.points, len(model.names))
-    named = dict(zip(model.names, run.points, strict=True))
+    values = run.points[: len(model.names)]
+    values = values.copy() if len(values) < len(run.points) else values  # frees unnamed effects
+    named = dict(zip(model.names, values, strict=True))
     order_components(model.components, named)
 
-    problems = coarse + _problems(model, run.points, run.sampler, run.divergent)
+    problems = coarse + _problems(model, values, run.sampler, run.divergent)
     for message in misfit.warnings:
         warn(message)
+    clusters = model.dataset.clusters
     info = run.record() | {
         "rows_used": model.dataset.rows,
+        "clusters": {g.name: g.count for g in clusters.every} if clusters else {},
         "allowed_for": words.findings(model, named) + misfit.findings,
         "widened": float(widening.factors[widening.most]) if widening else 1.0,
         "mswd": misfit.mswd,
@@ -143,19 +148,16 @@ def fit_dataset(
 
 def _sample(model: Model, settings: Settings) -> tuple[Model, Normal, Sample, list[str]]:
     """If the draws show that its nodes were too few, again with more. Any warning comes last."""
+    rule = rule_for(model.dataset)
     for attempt in range(1, MOST_ATTEMPTS + 1):
         mode = find_mode(model.density(), model.search_start())
         run = sample(model.density, mode, settings, len(model.names), not model.components)
-        if (summed := model.dataset.summed) is None:
-            break
-        points = node_rule.points_to_check(model, run.points)
-        if (shift := node_rule.shift_by_nodes(model, points)) <= node_rule.ALLOWED_SHIFT:
+        if (shift := rule.shift_by_nodes(model, run.points)) <= node_rule.ALLOWED_SHIFT:
             break
         if attempt == MOST_ATTEMPTS:
-            name = model.dataset.measurement.latents[summed.latent].name
-            warn(message := node_rule.WARNING.format(name=name, shift=shift), ConvergenceWarning)
+            warn(message := rule.warning(model, shift), ConvergenceWarning)
             return model, mode, run, [message]
-        model = node_rule.generous(node_rule.tuned(model, points, strictness=4**attempt))
+        model = rule.refined(model, run.points, strictness=4**attempt)
     return model, mode, run, []
 
 

@@ -33,6 +33,17 @@ def frame_columns(formula: Formula, table: Table, names: Iterable[str]) -> dict[
     return columns
 
 
+def with_levels(table: Table, name: str, levels: pd.Index) -> pd.Categorical:
+    values = np.asarray(table.column(name))
+    codes = levels.get_indexer(values)
+    if (unseen := codes < 0).any():
+        raise InputError(
+            f"{name!r} has the level {values[unseen].tolist()[0]!r} at {table.where(unseen)}, "
+            f"which the fit has not seen. Use one of {levels[:12].tolist()}."
+        )
+    return pd.Categorical.from_codes(codes, levels)
+
+
 def check_size(formula: Formula, columns: Mapping[str, Column]) -> None:
     """Refuse a vast expansion, or a factor with one level, before it is built."""
     levels = {n: len(c.categories) for n, c in columns.items() if isinstance(c, pd.Categorical)}

@@ -19,6 +19,7 @@ from fastme.data.evaluation import (
     evaluate,
     evaluate_on_new,
     frame_columns,
+    with_levels,
 )
 from fastme.data.evaluator import Evaluator
 from fastme.data.formula import Formula, check_width
@@ -124,7 +125,7 @@ def evaluator_on(
 ) -> Evaluator:
     """The fitted formula on any rows."""
     exact = {
-        name: _with_levels(table, name, like.levels[name])
+        name: with_levels(table, name, like.levels[name])
         if name in like.levels
         else table.numbers(name)
         for name in _exact_names(formula, measurement)
@@ -172,17 +173,6 @@ def _column_names(spec: Any) -> list[str]:
         repeated = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Two coefficients would be named {repeated!r}. Rename that column.")
     return names
-
-
-def _with_levels(table: Table, name: str, levels: pd.Index) -> pd.Categorical:
-    values = np.asarray(table.column(name))
-    codes = levels.get_indexer(values)
-    if (unseen := codes < 0).any():
-        raise InputError(
-            f"{name!r} has the level {values[unseen].tolist()[0]!r} at {table.where(unseen)}, "
-            f"which the fit has not seen. Use one of {levels[:12].tolist()}."
-        )
-    return pd.Categorical.from_codes(codes, levels)
 
 
 def _without_gaps(latent: Latent) -> np.ndarray:

@@ -15,6 +15,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.algos import tokenize
 
 from fastme.data.aliases import BUILT_IN, FUNCTIONS, restore, with_aliases
+from fastme.data.random_terms import split_random_terms
 from fastme.exceptions import InputError, suggest
 
 MAX_COLUMNS = 500
@@ -22,7 +23,7 @@ MOST_PRODUCTS = 20_000  # that formulaic is asked to form; it then drops the rep
 # Held around every call of formulaic: Python's ast fails if two threads parse at once (gh-106905).
 ONE_AT_A_TIME = threading.RLock()
 
-_FEW_GROUPS = "If the groups are few and large, add them as a factor, C(group)."
+_RANDOM = "For clustered rows, add a random effect in brackets: y ~ x + (1 | group)."
 _FOREIGN = {
     "offset": "Name the offset's column in offset= or --offset instead.",
     "factor": "Write C(...) for a factor.",
@@ -31,8 +32,8 @@ _FOREIGN = {
     "--family cox --event column.",
     "cbind": 'Put the successes on the left, and write family=fastme.Logistic(trials="column").',
     **dict.fromkeys(("me", "mi"), "Write the variable alone, and describe its error in errors=."),
-    "strata": "There is one baseline hazard: fit each stratum apart, or add the factor as C(...).",
-    **dict.fromkeys(("cluster", "frailty"), f"Rows are taken as independent. {_FEW_GROUPS}"),
+    "strata": 'Write family=fastme.Cox(event="column", strata="column"), or --strata column.',
+    **dict.fromkeys(("cluster", "frailty"), _RANDOM),
     **dict.fromkeys(("s", "rcs", "pspline"), "For a smooth curve, write ns(x, df=4)."),
     **dict.fromkeys(("cut", "qcut", "ntile"), "Write groups(x, 4), or I(x > 140)."),
     "ifelse": "Write np.where(condition, a, b).",
@@ -63,6 +64,15 @@ class Factor:
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """(effects | by), where `effects` is formulaic's terms."""
+
+    by: tuple[str, ...]
+    effects: Any
+    is_correlated: bool = True
+
+
+@dataclass(frozen=True)
 class Formula:
     """`left` and `right` are formulaic's terms, and `factors` is keyed by their expressions."""
 
@@ -70,6 +80,7 @@ class Formula:
     left: Any
     right: Any
     factors: dict[str, Factor]
+    random: tuple[RandomTerm, ...] = ()
 
     @cached_property
     def outcome(self) -> str:
@@ -89,7 +100,18 @@ class Formula:
 
     @property
     def variables(self) -> list[str]:
-        return self.variables_in([*self.left, *self.right])
+        fixed = self.variables_in([*self.left, *self.right])
+        return list(dict.fromkeys([*fixed, *self.random_slopes, *self.groupings]))
+
+    @property
+    def random_slopes(self) -> list[str]:
+        """The variables before the bars."""
+        return self.variables_in(effect for term in self.random for effect in term.effects)
+
+    @property
+    def groupings(self) -> list[str]:
+        """And those after."""
+        return list(dict.fromkeys(name for term in self.random for name in term.by))
 
     @property
     def covariates(self) -> list[str]:
@@ -167,7 +189,7 @@ def _parse(text: str) -> Formula:
         )
     if not len(formula.right):
         raise InputError(f"The right side of {text!r} has no terms. Add a covariate, or 1.")
-    if formula.outcome_column in formula.covariates:
+    if formula.outcome_column in [*formula.covariates, *formula.random_slopes, *formula.groupings]:
         raise InputError(
             f"{formula.outcome!r} is on both sides of the formula. Remove it from the right."
         )
@@ -175,7 +197,7 @@ def _parse(text: str) -> Formula:
 
 
 def _read(text: str) -> Formula:
-    aliased = with_aliases(text)
+    aliased, written = split_random_terms(with_aliases(text))
     outline = _outline(aliased)
     _check_bars(aliased, outline)
     _check_outline(outline)
@@ -183,9 +205,21 @@ def _read(text: str) -> Formula:
     parsed = formulaic.Formula(aliased)
     if not hasattr(parsed, "lhs"):
         raise InputError(f'The formula {text!r} must have the form "outcome ~ covariates".')
-    terms = [*parsed.lhs, *parsed.rhs]
+    random = tuple(RandomTerm(by, _effects(part), not apart) for by, part, apart in written)
+    terms = [*parsed.lhs, *parsed.rhs, *(effect for term in random for effect in term.effects)]
     factors = {factor.expr: _read_factor(factor) for term in terms for factor in term.factors}
-    return Formula(text, parsed.lhs, parsed.rhs, factors)
+    return Formula(text, parsed.lhs, parsed.rhs, factors, random)
+
+
+def _effects(aliased: str) -> Any:
+    _check_outline(outline := _outline(aliased))
+    _check_expansion(outline)
+    if "|" in outline or "~" in outline or not len(effects := formulaic.Formula(aliased)):
+        raise InputError(
+            f"A random term can't have {restore(aliased.strip())!r} before its bar. Write "
+            "(1 | group), or (1 + time | group)."
+        )
+    return effects
 
 
 def _outline(aliased: str) -> str:
@@ -200,12 +234,8 @@ def _check_bars(aliased: str, outline: str) -> None:
         addition = re.search(r"\|\s*(?:resp_)?(\w*)", aliased)
         remedy = _ADDITIONS.get(addition[1] if addition else "", "Leave the outcome alone there.")
         raise InputError(f"The left side of a formula here takes nothing after a bar. {remedy}")
-    if re.search(r"\([^()]*\|", right):
-        raise InputError(f"Random effects, such as (1|group), aren't supported. {_FEW_GROUPS}")
     if "|" in right:
-        raise InputError(
-            f"A formula here has no part after a bar, for instruments or groups. {_FEW_GROUPS}"
-        )
+        raise InputError(f"A formula here has no part after a bar, as for instruments. {_RANDOM}")
 
 
 def _check_outline(outline: str) -> None:

@@ -36,6 +36,8 @@ class Latent:
     sides: np.ndarray | None = None  # of the readings: 1 if only below the value given, -1 if above
     bars: np.ndarray | None = None  # (minus and plus, row), if they are lopsided
     cv: np.ndarray | None = None  # the error's sd over the true value
+    # If it has one true value for each subject: a row of each. The others repeat its readings.
+    once: np.ndarray | None = None
 
     @classmethod
     def read(cls, table: Table, name: str, columns: Sequence[str], **fields: Any) -> "Latent":
@@ -180,6 +182,20 @@ class Measurement:
 
     def latent(self, name: str) -> Latent:
         return next(x for x in self.latents if x.name == name)
+
+    def counted_once(self, name: str) -> "Measurement":
+        """With a row for each subject, if the variable has one true value for each."""
+        rows = next((x.once for x in self.latents if x.name == name), None)
+        if rows is None:
+            return self
+        latents = [
+            replace(x, readings=x.readings[:, rows], once=None)
+            for x in self.latents
+            if x.once is not None
+        ]
+        return Measurement(
+            latents, known={p: v[rows] if v.ndim else v for p, v in self.known.items()}
+        )
 
     def covariance(self, *names: str | None) -> np.ndarray:
         """The known variance of one variable's error, or the covariance of two."""

@@ -63,6 +63,21 @@ class Table:
         self._check_size(name, column)
         return column
 
+    def identifiers(self, name: str) -> Column:
+        """Labels, of which whole numbers stay exact however long they are."""
+        column = self.column(name)
+        if isinstance(column, pd.Categorical) or not (column % 1 == 0).all():
+            return column
+        series = as_series(name, self.container[name])
+        if np.abs(column).max() < 2**53:
+            return column.astype(np.int64)
+        if series.dtype.kind == "f":
+            raise InputError(
+                f"The numbers in {name!r} are too long to be told apart once read as decimals. "
+                "Read that column as text."
+            )
+        return (series if self.kept is None else series.iloc[self.kept]).to_numpy()
+
     def unit(self, name: str) -> Any:
         if name not in self.units and name in self.names:
             self.column(name)

@@ -127,6 +127,15 @@ class ErrorDesign(ABC):
     if_empty: ClassVar[str] = "Column {column!r} is missing on every row. Drop it from the formula."
 
     @property
+    def subject_column(self) -> str | None:
+        """If a subject's rows share one true value: the column that says whose each row is."""
+        return getattr(self, "subject", None)
+
+    def as_read(self, measurement: Measurement, names: Names) -> "ErrorDesign":
+        """Itself, with any options that depend on how a subject's readings were laid out."""
+        return self
+
+    @property
     def columns(self) -> Names:
         """The columns that its options name."""
         options = (v if isinstance(v, tuple | list) else [v] for v in vars(self).values())
@@ -198,5 +207,5 @@ def is_clear(draws: np.ndarray) -> bool:
     return not 0.005 < np.mean(draws > 0) < 0.995
 
 
-def rows_in_words(count: int | np.integer) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
+def rows_in_words(count: int | np.integer, unit: str = "row") -> str:
+    return f"{count:,} {unit}{'s' * bool(count != 1)}"

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastme.data.clusters import Grouping
 from fastme.data.formula import Formula
-from fastme.data.measurement import Measurement
+from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors.base import Bars, ErrorDesign, Errors, Names
+from fastme.errors.subjects import MOST_READINGS, by_subject
 from fastme.exceptions import InputError
-
-MAX_READINGS = 64
 
 
 def read_errors(errors: object, formula: Formula) -> Errors:
@@ -26,11 +26,16 @@ def read_errors(errors: object, formula: Formula) -> Errors:
             formula.check_can_be_noisy(name)
             if name in seen:
                 raise InputError(f"errors describes {name!r} twice. Keep one entry.")
+            if name in [*formula.random_slopes, *formula.groupings]:
+                raise InputError(
+                    f"{name!r} is measured with error, so it can't be in a random term. Keep its "
+                    "slope the same in every cluster, as in (1 | group)."
+                )
             seen.add(name)
         checked[names] = design
-    if (readings := len(reading_columns(checked))) > MAX_READINGS:
+    if (readings := len(reading_columns(checked))) > MOST_READINGS:
         raise InputError(
-            f"errors names {readings} readings a row, and the limit is {MAX_READINGS}. Average "
+            f"errors names {readings} readings a row, and the limit is {MOST_READINGS}. Average "
             "replicates in groups first."
         )
     return checked
@@ -44,7 +49,7 @@ def complete_columns(formula: Formula, errors: Errors, offset: str | None) -> li
     """The columns, other than the outcome's, without which a row says nothing."""
     exact = [name for name in formula.covariates if not any(name in key for key in errors)]
     stand_ins = [column for names, design in errors.items() for column in design.stand_ins(names)]
-    return [*exact, *stand_ins, *filter(None, [offset])]
+    return [*exact, *formula.random_slopes, *stand_ins, *filter(None, [offset])]
 
 
 def check_roles(formula: Formula, errors: Errors, offset: str | None) -> None:
@@ -64,7 +69,19 @@ def check_roles(formula: Formula, errors: Errors, offset: str | None) -> None:
             _refuse_second_role(column, f"the proxy of {names[0]!r}", outcome | measurements)
 
 
-def read_measurement(errors: Errors, table: Table, bars: Bars) -> Measurement:
+def subject_of(errors: Errors) -> str | None:
+    named = list(dict.fromkeys(filter(None, (d.subject_column for d in errors.values()))))
+    if len(named) > 1:
+        raise InputError(
+            f"errors names two kinds of subject, {named[0]!r} and {named[1]!r}, and there can be "
+            "one. Treat the variable of the larger groups as exact."
+        )
+    return named[0] if named else None
+
+
+def read_measurement(
+    errors: Errors, table: Table, bars: Bars, subjects: Grouping | None
+) -> Measurement:
     """Of the rows to be fitted, which set each latent's scale."""
     found = Measurement()
     for names, design in errors.items():
@@ -73,8 +90,17 @@ def read_measurement(errors: Errors, table: Table, bars: Bars) -> Measurement:
             for column, readings in zip(x.columns, x.readings, strict=True):
                 if np.isnan(readings).all():
                     raise InputError(design.if_empty.format(name=x.name, column=column))
-        found |= replace(part, latents=[x.scaled(part.covariance(x.name)) for x in part.latents])
+        if subjects and design.subject_column:
+            part = by_subject(part, subjects, None)
+        found |= replace(
+            part, latents=[_scaled(x, part.counted_once(x.name)) for x in part.latents]
+        )
     return found
+
+
+def _scaled(x: Latent, once: Measurement) -> Latent:
+    scaled = once.latent(x.name).scaled(once.covariance(x.name))
+    return replace(x, centre=scaled.centre, scale=scaled.scale)
 
 
 def _check_entry(key: object, names: Names, design: object, formula: Formula) -> None:

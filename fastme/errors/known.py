@@ -13,6 +13,7 @@ from fastme.data.table import Table
 from fastme.errors import base, covariances, uneven
 from fastme.errors.readings import check_limits, limits_in_words, read_latent
 from fastme.errors.stated import CHECK_UNITS, POWERS, check_spread, complete, read_variance
+from fastme.errors.subjects import check_not_repeated, check_subject
 from fastme.exceptions import InputError
 from fastme.families import Outcome
 from fastme.numerics.evidence import VERY_CLEAR, deviate
@@ -45,6 +46,9 @@ class Known(base.ErrorDesign):
     less_than, greater_than : str
         A 0/1 column marking the rows whose reading fell below (or above) the value given. Such a
         row needs no error bar. With limits and no size at all, the other rows are exact.
+    subject : str
+        A column that says whose each row is, if a subject's rows share one true value. A reading
+        that is repeated down them counts once.
 
     Examples
     --------
@@ -62,10 +66,12 @@ class Known(base.ErrorDesign):
     log: bool = False
     less_than: str | None = None
     greater_than: str | None = None
+    subject: str | None = None
 
     is_joint = is_replaceable = True
 
     def __post_init__(self) -> None:
+        check_subject(self.subject)
         count = sum(s is not None for s in (self.sd, self.var, self.cov, self.cv, self.minus))
         if (self.minus is None) != (self.plus is None):
             raise InputError("Known takes minus= and plus= together. For even bars, give sd=.")
@@ -167,6 +173,8 @@ class Known(base.ErrorDesign):
             return
         x = seen.measurement.latent(name)
         yield from check_limits(x)
+        if variance.any():
+            yield from check_not_repeated(x, variance, seen.robust)
         if x.cv is None and not x.is_log:
             yield from uneven.check_not_shares(x, variance, seen.robust)
         if x.cv is None and x.sides is None:
@@ -196,7 +204,7 @@ class Known(base.ErrorDesign):
         names, k = request.names, request.names.index(request.variable)
         if not self._is_plain:
             return self._sweep_keeping_options(request)
-        if len(names) == 1 and request.kind != "scale":
+        if len(names) == 1 and request.kind != "scale" and not self.subject:
             return None
         needed = {n: ~np.isnan(request.used.numbers(n)) for n in names} | {**request.bars}
         needed[request.variable] = needed[request.variable] & (request.kind == "scale")
@@ -207,11 +215,11 @@ class Known(base.ErrorDesign):
         def at(size: float) -> Known:
             sd = size * sds[k] if request.kind == "scale" else request.sd_at(size)
             if self.cov is None:
-                return Known(sd=(*sds[:k], sd, *sds[k + 1 :]), corr=self.corr)
+                return Known(sd=(*sds[:k], sd, *sds[k + 1 :]), corr=self.corr, subject=self.subject)
             matrix = np.array([[found[frozenset([a, b])] for a in names] for b in names])
             matrix[k] = matrix[:, k] = matrix[k] * (sd / np.where(sds[k] > 0, sds[k], np.inf))
             matrix[k, k] = sd * sd
-            return Known(cov=matrix.T)
+            return Known(cov=matrix.T, subject=self.subject)
 
         return base.Sweep(at)
 

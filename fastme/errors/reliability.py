@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
 from fastme.errors.stated import check_spread
+from fastme.errors.subjects import check_not_repeated, check_subject
 from fastme.exceptions import InputError
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, maximum
@@ -30,6 +32,8 @@ class Reliability(base.ErrorDesign):
     between : (float, float)
         Or a range, on which it is uniform unless `priors` has "reliability(name)". The part of
         the range that is below what the data allow gets no weight.
+    subject : str
+        As for `Known`. The variance is then that of the readings, each counted once.
 
     Examples
     --------
@@ -38,8 +42,10 @@ class Reliability(base.ErrorDesign):
 
     value: float | None = None
     between: tuple[float, float] | None = None
+    subject: str | None = None
 
     def __post_init__(self) -> None:
+        check_subject(self.subject)
         ends = self.between
         if (self.value is None) == (ends is None):
             raise InputError("Write Reliability(0.7), or Reliability(between=(0.5, 0.9)).")
@@ -77,11 +83,13 @@ class Reliability(base.ErrorDesign):
             return f"Check the reliability{bound * (len(seen.z) > 1)}."
 
         x = seen.measurement.latent(name)
-        return check_spread(x, self.error_size(x, seen.measurement).variance, seen.z, remedy)
+        yield from check_not_repeated(x, np.zeros(()), seen.robust)
+        yield from check_spread(x, self.error_size(x, seen.measurement).variance, seen.z, remedy)
 
     def add_parameters(self, name: str, scope: base.Scope) -> base.ErrorLaw:
+        law = partial(base.ErrorLaw, is_shifted=True)  # a subject may have several readings
         if (between := self.between) is None:
-            return base.ErrorLaw(1 - self.highest)  # the measurement's inner variance is 1
+            return law(1 - self.highest)  # the measurement's inner variance is 1
         parameters, name = scope.parameters, f"reliability({name})"
         default = Prior("uniform", between[0], between[1] - between[0])
         low, high = parameters.support(name, default)
@@ -95,7 +103,7 @@ class Reliability(base.ErrorDesign):
             reliability = parameters.flat_between(maximum(1 - most, low), high)
             return 1 - parameters.add(name, "proportion", reliability, default).value
 
-        return base.ErrorLaw(scope.within_room(variance) if scope.within_room else variance(1.0))
+        return law(scope.within_room(variance) if scope.within_room else variance(1.0))
 
     def describe(self, name: str, measurement: Measurement) -> str:
         size = (
@@ -108,9 +116,9 @@ class Reliability(base.ErrorDesign):
 
         def at(size: float) -> base.ErrorDesign:
             if request.kind == "reliability" and size < 1 and request.variable not in request.bars:
-                return Reliability(size)
+                return Reliability(size, subject=self.subject)
             # As an array, an sd of 0 keeps the model of the true values, which priors may name.
-            return Known(sd=np.asarray(request.sd_at(size)))
+            return Known(sd=np.asarray(request.sd_at(size)), subject=self.subject)
 
         return base.Sweep(at)
 

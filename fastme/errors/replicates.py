@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from fastme.arguments import yes_or_no
+from fastme.data.clusters import Grouping
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
 from fastme.errors.readings import Flags, check_limits, limits_in_words, one_for_each, read_latent
 from fastme.errors.replicate_checks import Visits, check_readings
+from fastme.errors.subjects import VISIT, by_subject, check_not_repeated, check_subject
 from fastme.exceptions import InputError
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, exp, log, sqrt
@@ -42,6 +45,9 @@ class Replicates(base.ErrorDesign):
     less_than, greater_than : tuple of str
         For each reading, a 0/1 column marking the rows on which it fell below (or above) the value
         given; or None, if it has no such limits.
+    subject : str
+        A column that says whose each row is, if a subject's rows share one true value. Readings
+        that are repeated down them count once. Or each row has a new one, and one column will do.
 
     Examples
     --------
@@ -54,6 +60,8 @@ class Replicates(base.ErrorDesign):
     log: bool
     less_than: Flags
     greater_than: Flags
+    subject: str | None
+    sources: tuple[str, ...]  # the table's columns, each of which may hold several `readings`
 
     if_empty = (
         "Column {column!r} is missing on every row, so it is no replicate of {name!r}. Leave it "
@@ -67,7 +75,9 @@ class Replicates(base.ErrorDesign):
         log: bool = False,
         less_than: Sequence[str | None] | None = None,
         greater_than: Sequence[str | None] | None = None,
+        subject: str | None = None,
     ) -> None:
+        check_subject(subject)
         visits = tuple(tuple(v) if isinstance(v, tuple | list) else (v,) for v in readings)
         columns = tuple(column for visit in visits for column in visit)
         is_one_list = len(visits) == 1 < len(columns)
@@ -76,14 +86,16 @@ class Replicates(base.ErrorDesign):
                 'Replicates takes column names, one by one: Replicates("w1", "w2"). Or it takes '
                 'two or more visits: Replicates(("a1", "a2"), ("b1", "b2")).'
             )
-        if len(set(columns)) < max(len(columns), 2):
+        if len(set(columns)) < max(len(columns), 1 if subject else 2):
             raise InputError(
                 f"Replicates{readings} needs two or more different columns. For a single "
-                "reading, use Known or Reliability."
+                'reading, use Known or Reliability; for one on each of several rows, add subject="id".'
             )
         fields = {
             "visits": visits,
             "readings": columns,
+            "sources": columns,
+            "subject": subject,
             "shift": shift,
             "log": yes_or_no("log", log),
         }
@@ -107,10 +119,24 @@ class Replicates(base.ErrorDesign):
 
     @property
     def columns(self) -> base.Names:
-        return self.readings + self._flags
+        return self.sources + self._flags + (self.subject,) * bool(self.subject)
 
     def reading_columns(self, names: base.Names) -> base.Names:
-        return self.readings
+        return self.sources
+
+    def as_read(self, measurement: Measurement, names: base.Names) -> "Replicates":
+        """Readings in long format become columns, and those on one row are one visit's."""
+        if (columns := tuple(measurement.latent(names[0]).columns)) == self.readings:
+            return self
+        visit_of: dict[str, Hashable] = {c: visit for visit in self.visits for c in visit}
+        visits: dict[Hashable, tuple[str, ...]] = {}
+        for column in columns:
+            key = visit_of.get(column, column.rpartition(VISIT)[2])
+            visits[key] = (*visits.get(key, ()), column)
+        wide = copy(self)
+        object.__setattr__(wide, "visits", tuple(visits.values()))
+        object.__setattr__(wide, "readings", columns)
+        return wide
 
     def assumes(self, robust: bool) -> str:
         whose = "Different visits" if self.has_visits else "A variable's readings"
@@ -128,20 +154,21 @@ class Replicates(base.ErrorDesign):
 
     def read(self, names: base.Names, table: Table, bars: base.Bars) -> Measurement:
         options = self.log, self.less_than, self.greater_than
-        return Measurement([read_latent(table, names[0], self.readings, *options)])
+        return Measurement([read_latent(table, names[0], self.sources, *options)])
 
     def read_new(self, names: base.Names, table: Table, fitted: Measurement) -> Measurement:
-        if set(self.readings).isdisjoint(table.names):
+        if set(self.sources).isdisjoint(table.names):
             raise InputError(
-                f"The new rows have none of the readings {self.readings} of {names[0]!r}. Add one, "
+                f"The new rows have none of the readings {self.sources} of {names[0]!r}. Add one, "
                 'or use given="true" if the values are true ones.'
             )
-        table.optional.update(self.columns)
+        table.optional.update(self.sources + self._flags)
         return self.read(names, table, {})
 
     def check(self, name: str, seen: base.Observations) -> Iterator[str]:
         x = seen.measurement.latent(name)
         yield from check_limits(x)
+        yield from check_not_repeated(x, np.zeros(()), seen.robust)
         if x.sides is not None:  # two readings at one limit say little of their errors
             x = replace(x, readings=np.where(x.sides, np.nan, x.readings))
         yield from check_readings(x, self.visits, seen.robust)
@@ -184,9 +211,12 @@ class Replicates(base.ErrorDesign):
                 yield f"The error sd of {column} is {times} that of {self.readings[0]}."
 
     def describe(self, name: str, measurement: Measurement) -> str:
-        repeated = base.rows_in_words(np.count_nonzero(measurement.latent(name).counts > 1))
+        count = np.count_nonzero(measurement.latent(name).counts > 1)
+        repeated = base.rows_in_words(count, "subject" if self.subject else "row")
         shifts = f" {self.readings[0]} sets the level; later readings may be shifted."
         listed = ", ".join(v[0] if len(v) == 1 else f"({', '.join(v)})" for v in self.visits)
+        if self.readings != self.sources:
+            listed = f"{', '.join(self.sources)}, on up to {len(self.visits)} rows of a subject"
         return (
             f"{name} was read as {listed}{' by visit' * self.has_visits}; the size of the error "
             f"comes from the {repeated} with two or more readings.{shifts * self.shift}"
@@ -201,18 +231,26 @@ class Replicates(base.ErrorDesign):
         """
         request.require("sd", "reliability")
         name = request.variable
-        if (latent := self.read((name,), request.table, {}).latents[0]).sides is not None:
+        found = self.read((name,), request.table, {})
+        if self.subject:
+            found = by_subject(found, Grouping.read(request.table, (self.subject,)), None)
+        wide = self.as_read(found, (name,))
+        if (latent := found.latents[0]).sides is not None:
             raise InputError(
                 f"Readings of {name!r} that are limits can't be averaged, as a sweep needs. Sweep "
                 "one of them, as Known(sd=..., less_than=...)."
             )
         best = request.best_fit()
-        latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in self.readings]
+        latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in wide.readings]
         spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
-        roots = self._gain(name, latent, best)
+        roots = wide._gain(name, latent, best)
         roots = roots if np.ptp(roots) else roots[0]
         return base.Sweep(
-            lambda size: Known(sd=np.asarray(request.sd_at(size, spread) / roots), log=self.log),
+            lambda size: Known(
+                sd=np.asarray(request.sd_at(size, spread) / roots),
+                log=self.log,
+                subject=self.subject,
+            ),
             {name: latent.unlogged(latent.mean_reading)},
         )
 

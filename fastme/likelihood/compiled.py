@@ -6,6 +6,7 @@ import numpy as np
 
 from fastme._core import simd
 from fastme._core.density import Density
+from fastme.likelihood.cluster_layout import Integrated
 from fastme.likelihood.layout import Description, Layout, Segment
 from fastme.parameters.tape import Program
 
@@ -26,6 +27,12 @@ def describe_each(
 ) -> list[Description]:
     density = simd.kernel.RegressionDensity(replace(layout, segments=segments))
     return [Description.of(fields) for fields in density.describe(points, moments)]
+
+
+def integrate(layout: Layout, batch: Segment, points: np.ndarray) -> Integrated:
+    """A batch's clusters, one by one, at each column of `points`."""
+    density = simd.kernel.RegressionDensity(replace(layout, segments=[batch]))
+    return Integrated.of(density.describe(points, False)[0], layout.quadrature.axes)
 
 
 def apply_in_place(program: Program, values: np.ndarray, outputs: int) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastme.likelihood.cluster_layout import Membership, Quadrature
 from fastme.numerics.least_squares import CHUNK, Indexable
 from fastme.parameters.tape import Program
 
@@ -79,6 +80,21 @@ class Segment:
     is_factor: bool = False  # the rows are a factor of the real ones' cross-products
     mass: float = 1.0  # real rows per row
     nodes: Nodes | None = None
+    membership: Membership | None = None
+    members: Sequence["Segment"] = ()  # of a batch of clusters, which are its `rows`
+
+    @classmethod
+    def batch(cls, clusters: int, members: Sequence["Segment"], mass: float = 1.0) -> "Segment":
+        return replace(members[0], rows=clusters, kind="clusters", mass=mass, members=members)
+
+    @property
+    def most_readings(self) -> int:
+        return max(len(segment.latent) for segment in self.members or [self])
+
+    def with_family(self, family: str, own: int) -> "Segment":
+        """In place of any that it has."""
+        members = [member.with_family(family, own) for member in self.members]
+        return replace(self, family=self.family and family, own=own, members=members)
 
     @property
     def fan(self) -> int:
@@ -118,6 +134,11 @@ class Layout:
     segments: Sequence[Segment] = ()
     constant: float = 0.0
     levels: int = 1  # of a discrete covariate
+    quadrature: Quadrature = Quadrature()  # noqa: RUF009 (it is frozen)
+
+    @property
+    def is_clustered(self) -> bool:
+        return bool(self.quadrature.axes)
 
 
 class Description(NamedTuple):

@@ -10,6 +10,7 @@ from fastme.data.columns import Columns
 from fastme.data.measurement import Measurement
 from fastme.data.table import combine, distinct
 from fastme.families import Outcome
+from fastme.likelihood.cluster_layout import ClusterSlots
 from fastme.likelihood.grid import Rule
 from fastme.likelihood.layout import Segment, Term, padded, rows_in_block
 from fastme.numerics.least_squares import Indexable, Scaled, triangular_factor
@@ -34,6 +35,7 @@ class Slots:
     products: int
     shape: int
     given_node: dict[int, int]  # from each of `covariances` to that given the summed latent
+    clusters: ClusterSlots | None
 
     def error(self, cell: int) -> np.ndarray:
         """(reading, reading)."""
@@ -136,7 +138,7 @@ class Sorter:
         assert self.outcome
         constant = float(np.broadcast_to(self.outcome.log_normaliser, self.rows).sum())
         for x in self.measurement.classical:
-            count = int(np.count_nonzero(~np.isnan(x.readings)))
+            count = int(self.measurement.counted_once(x.name).latent(x.name).counts.sum())
             constant -= count * math.log(x.scale * math.sqrt(2 * math.pi))
         return constant
 

@@ -87,8 +87,5 @@ def _with_dispersion(layout: Layout, kernel: str, dispersion: float) -> Layout:
         layout,
         program=replace(layout.program, constants=np.append(constants, 1 / dispersion)),
         own_count=1,
-        segments=[
-            replace(segment, family=kernel, own=len(constants)) if segment.family else segment
-            for segment in layout.segments
-        ],
+        segments=[segment.with_family(kernel, len(constants)) for segment in layout.segments],
     )

@@ -43,7 +43,7 @@ def scatter_of(model: Model, mode: np.ndarray) -> Scatter | None:
     None if sigma is free, or the model is no straight line with normal errors.
     """
     dataset, count = model.dataset, len(model.coefficients)
-    if dataset.summed or not dataset.family.fixed_scatter():
+    if dataset.summed or dataset.clusters or not dataset.family.fixed_scatter():
         return None
     counts = (
         np.ones(dataset.rows, bool) if dataset.y.censoring is None else dataset.y.censoring == 0

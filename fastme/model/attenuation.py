@@ -45,7 +45,8 @@ def remove_error(
     With a `floor`, the slope stops growing at about that reliability, and doesn't bound the error.
     """
     link, involves = model.ground.dataset.family.link, np.asarray(model.slopes.any(axis=2))
-    sigma = model.own[0] if link is IDENTITY and model.own else None
+    has_sigma = link is IDENTITY and model.own and not model.ground.dataset.clusters
+    sigma = model.own[0] if has_sigma else None
     matrices = [covariance.matrix() for covariance in model.exposure.covariances[0]]
     pooled = [
         [dot(model.ground.strata.shares, entries) for entries in zip(*rows, strict=True)]

@@ -39,7 +39,7 @@ class Basis:
 
     def some(self, dataset: Dataset, places: Iterable[int]) -> list[np.ndarray]:
         """The columns of z at those places in `keys`."""
-        found, shape = _sources(dataset), dataset.columns.base.shape[1:]
+        found, shape = sources(dataset), dataset.columns.base.shape[1:]
         columns = ((found[self.keys[j]][1] - self.means[j]) / self.sds[j] for j in places)
         return [np.broadcast_to(column, shape) for column in columns]
 
@@ -57,15 +57,18 @@ OFFSET: Key = ("offset", 0, 0)
 
 def choose_basis(dataset: Dataset) -> Basis:
     """Keep each source that varies, and isn't a combination of those before it."""
-    sources, shape = _sources(dataset), dataset.columns.base.shape[1:]
-    means = {key: float(values.mean()) for key, (_, values) in sources.items()}
-    sds = {key: float(values.std()) for key, (_, values) in sources.items()}
-    varying = [key for key in sources if sds[key] > 1e-13 * abs(means[key])]
+    found, shape = sources(dataset), dataset.columns.base.shape[1:]
+    means = {key: float(values.mean()) for key, (_, values) in found.items()}
+    sds = {key: float(values.std()) for key, (_, values) in found.items()}
+    varying = [key for key in found if sds[key] > 1e-13 * abs(means[key])]
+    if dataset.clusters and dataset.clusters.is_subject:  # a subject's truth can go with no others
+        main = dataset.clusters.main
+        varying.sort(key=lambda key: not main.is_constant(found[key][1].reshape(-1)))
     centre, spread = (np.array([of[key] for key in varying]) for of in (means, sds))
     kept: list[int] = []
     combinations = root = np.empty((0, 0))
     if varying:
-        flat = {key: np.broadcast_to(sources[key][1], shape).reshape(-1) for key in varying}
+        flat = {key: np.broadcast_to(found[key][1], shape).reshape(-1) for key in varying}
         factor = ls.triangular_factor(
             [ls.Scaled(flat[key], means[key], sds[key]) for key in varying]
         )
@@ -79,24 +82,24 @@ def choose_basis(dataset: Dataset) -> Basis:
     for key, combination in zip(varying, combinations.T, strict=True):
         weights[key][1:] = sds[key] * combination
     keys = [varying[j] for j in kept]
-    names = [sources[key][0] for key in keys]
+    names = [found[key][0] for key in keys]
     return Basis(keys, names, centre[kept], spread[kept], weights, root, ls.partial_norms(root))
 
 
-def _sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:
+def sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:
     """Each with a name, in order of preference for a place in the basis."""
     columns, latents = dataset.columns, dataset.measurement.latents
     noisy = {j for j, _ in columns.slopes}
     bases = {base_key(j): (name, columns.base[j]) for j, name in enumerate(columns.names)}
-    sources = {key: source for key, source in bases.items() if key[1] not in noisy}
+    found = {key: source for key, source in bases.items() if key[1] not in noisy}
     if dataset.offset is not None:
-        sources[OFFSET] = str(dataset.offset_name), dataset.offset
+        found[OFFSET] = str(dataset.offset_name), dataset.offset
     for i, (name, values) in enumerate(dataset.exposure_columns.items()):
-        sources["family", i, 0] = name, values
+        found["family", i, 0] = name, values
     for k, latent in enumerate(latents):
         if latent.stand_in is not None and latent.proxy not in [x.name for x in latents]:
-            sources["stand_in", k, 0] = latent.proxy or latent.name, latent.stand_in
+            found["stand_in", k, 0] = latent.proxy or latent.name, latent.stand_in
     for (j, k), slope in columns.slopes.items():
         name = f"{columns.names[j]} per {latents[k].name}"
-        sources[slope_key(j, k)] = name, slope / latents[k].scale
-    return sources | bases
+        found[slope_key(j, k)] = name, slope / latents[k].scale
+    return found | bases

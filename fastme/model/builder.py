@@ -12,18 +12,25 @@ import numpy as np
 from fastme.exceptions import InputError
 from fastme.families.base import Setting, Spread
 from fastme.families.outcome import Outcome
-from fastme.model import offsets, selection, unknowns
+from fastme.model import cluster_rule, node_rule, offsets, selection, unknowns
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET
 from fastme.model.cells import Cells, find_cells
 from fastme.model.checks import check_dataset
+from fastme.model.cluster_checks import refuse_unsupported
+from fastme.model.cluster_means import with_cluster_means
 from fastme.model.coefficients import add_coefficients
 from fastme.model.contrast import flatten_in_contrast
 from fastme.model.curve_priors import add_curve_priors
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
 from fastme.model.model import Model
-from fastme.model.node_rule import with_nodes
+from fastme.model.random_effects import (
+    RandomEffects,
+    add_levels,
+    add_spreads_of_effects,
+    needs_first_fit,
+)
 from fastme.model.rough import Groundwork
 from fastme.model.settling import first_fit
 from fastme.model.shape import add_shape
@@ -32,7 +39,7 @@ from fastme.model.summing import choose_summed
 from fastme.model.wiring import blur_of, effects, intercept_correction, lay_out
 from fastme.parameters.tape import Expr, Value, exp, maximum
 from fastme.parameters.transforms import Parameters
-from fastme.sampling.mode import find_mode
+from fastme.sampling.mode import Normal, find_mode
 
 MAX_COMPONENTS = 10
 
@@ -50,7 +57,8 @@ def build_model(
             "exposure_components describes the true values of noisy continuous covariates, and "
             "errors has none that need it. Leave it out."
         )
-    ground = Groundwork.of(dataset)
+    refuse_unsupported(dataset, components)
+    ground = Groundwork.of(dataset := with_cluster_means(dataset))
     warnings = check_dataset(ground)
     notes = []
     if offsets.is_in_doubt(ground):
@@ -61,16 +69,24 @@ def build_model(
         ground = replace(ground, dataset=replace(dataset, summed=summed))
     ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground, warnings)))
     assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
-    if not ground.dataset.y.is_provisional:
+    is_anchored, with_nodes = needs_first_fit(dataset.clusters), rule_for(dataset).with_nodes
+    if not (ground.dataset.y.is_provisional or is_anchored):
         return with_nodes(assemble(ground, priors))
     first = assemble(ground, None)
-    mode = find_mode(first.density(), first.search_start()).centre
-    settled = dataset.family.settle(first.dataset.y, first_fit(first, mode))
-    if settled is first.dataset.y and not priors:
-        return with_nodes(replace(first, start=mode))
+    mode, settled = find_mode(first.density(), first.search_start()), first.dataset.y
+    if settled.is_provisional:
+        settled = dataset.family.settle(settled, first_fit(first, mode.centre))
+    if settled is first.dataset.y and not (priors or is_anchored):
+        return with_nodes(replace(first, start=mode.centre))
     del first  # its copy of the rows
-    model = assemble(_with_outcome(ground, settled), priors)
-    return with_nodes(model if priors else replace(model, start=mode))
+    model = assemble(_with_outcome(ground, settled), priors, mode if is_anchored else None)
+    is_alike = not (priors or (dataset.clusters and dataset.clusters.others))  # in its coordinates
+    return with_nodes(replace(model, start=mode.centre) if is_alike else model)
+
+
+def rule_for(dataset: Dataset) -> Any:
+    """The module that chooses its nodes, checks them, refines them, and warns of them."""
+    return cluster_rule if dataset.clusters else node_rule
 
 
 def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
@@ -82,8 +98,11 @@ def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
     dataset, measurement = ground.dataset, ground.dataset.measurement
     offset = np.zeros(()) if dataset.offset is None else dataset.offset - dataset.offset.mean()
     is_noisy, is_misclassified = bool(measurement.names), measurement.discrete is not None
+    robust = dataset.robust
+    if clusters := dataset.clusters:  # an effect for each row is itself a free spread
+        is_noisy, robust = True, robust and clusters.main.count < dataset.rows
     kinds = is_noisy, is_misclassified, dataset.summed is not None
-    return Setting(dataset.robust, *kinds, has_mean, offset, ground.measured_columns)
+    return Setting(robust, *kinds, has_mean, offset, ground.measured_columns)
 
 
 def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:
@@ -101,21 +120,27 @@ def _assemble(
     notes: list[str],
     ground: Groundwork,
     priors: Mapping[str, Any] | None,
+    first: Normal | None = None,
 ) -> Model:
     dataset = ground.dataset
     parameters = Parameters(priors, dataset.columns.names)
+    random = add_spreads_of_effects(parameters, ground, first)
+    early = len(parameters.declared)
     regression, errors = _declare(parameters, ground, components)
     spreads = add_spreads(parameters, regression, errors, cells)
     shape = None
     if dataset.summed and dataset.summed.is_skewed:
         shape = add_shape(parameters, dataset.measurement.latents[dataset.summed.latent].name)
-    layout, slots = lay_out(parameters, regression, errors, spreads, shape)
+    levels = add_levels(parameters, random, first) if random else []
+    layout, slots = lay_out(parameters, regression, errors, spreads, shape, random, levels)
 
     declared, spread = parameters.declared, Spread(blur=blur_of(regression))
+    of_effects, after = declared[:early], early + len(regression.coefficients) + len(regression.own)
+    declared = [*declared[early:after], *of_effects, *declared[after:]]
     of_family = dataset.family.derived(regression.own, dataset.y, spread)
     of_outcome = [(parameters.unique(name), value) for name, value in of_family]
     shown = [*((p.label, p.reported) for p in declared), *of_outcome, *parameters.derived]
-    shown += [*by_stratum(regression, spreads, codes), *_derived(regression, errors)]
+    shown += [*by_stratum(regression, spreads, codes), *_derived(regression, errors, random)]
     for name, count in Counter(name for name, _ in shown).items():
         if count > 1:
             raise InputError(f"Two parameters would be named {name!r}. Rename that column.")
@@ -141,12 +166,14 @@ def _assemble(
         priors={p.label: parameters.words(p) for p in declared} | dirichlet | parameters.joint,
         coefficients=[p.name for p in regression.coefficients.values()],
         family_parameters=[*(p.name for p in regression.own), *dict(of_outcome)],
+        random_effects=[p.name for p in of_effects if " ~ " not in p.name],
         spread_slopes=spreads.slopes,
         components=mixed,
         warnings=warnings,
         allowances=notes + parameters.allowances,
     )
-    return model.laid_out(model.sorter(dataset, ground.z, codes))
+    model = model.laid_out(model.sorter(dataset, ground.z, codes))
+    return cluster_rule.guessed(model) if random else model
 
 
 def _declare(
@@ -173,7 +200,9 @@ def _declare(
     return regression, errors
 
 
-def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[str, Value]]:
+def _derived(
+    regression: Regression, errors: ErrorParameters, random: RandomEffects | None
+) -> Iterator[tuple[str, Value]]:
     """A mixture's weights, and the reliability of a single reading where none was stated."""
     ground, exposure = regression.ground, regression.exposure
     if len(exposure.log_weights) > 1:
@@ -184,6 +213,7 @@ def _derived(regression: Regression, errors: ErrorParameters) -> Iterator[tuple[
         if len(bars) or 0 < ground.sizes[k].dof < math.inf:
             typical = float(np.median(bars)) / x.scale**2 if len(bars) else 0.0
             variance = unknowns.true_variance(exposure, k, ground.strata, ground.basis.factor)
+            variance += random.variance(1 + k) if random else 0.0
             first = errors.latent.index(k)
             error = errors.covariance[first][first] + typical
             if (summed := ground.dataset.summed) and summed.latent == k and summed.has_floor:

@@ -10,6 +10,7 @@ import numpy as np
 from fastme.data.measurement import Latent
 from fastme.errors.base import design_of
 from fastme.exceptions import InputError, RuledOutError
+from fastme.model.cluster_checks import check_clusters
 from fastme.model.levels import refuse_matched_sets
 from fastme.model.rough import Groundwork
 from fastme.numerics.evidence import VERY_CLEAR, WITHIN_ERROR, deviate
@@ -19,9 +20,13 @@ from fastme.numerics.least_squares import independent, residual_root, triangular
 def check_dataset(ground: Groundwork) -> list[str]:
     """Raise, or return the warnings."""
     dataset, measurement, z = ground.dataset, ground.dataset.measurement, ground.recorded
-    warnings = dataset.warnings + [w for x in measurement.classical for w in _check_coverage(x, z)]
+    warnings = list(dataset.warnings)
+    for x in measurement.classical:
+        seen = ground.seen(x.name)
+        warnings += _check_coverage(seen.measurement.latent(x.name), seen.z)
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
-        warnings += design_of(dataset.errors, name).check(name, ground.seen)
+        warnings += design_of(dataset.errors, name).check(name, ground.seen(name))
+    check_clusters(ground)
     warnings += _check_joint_spread(ground)
     refuse_matched_sets(ground)
 
@@ -58,7 +63,9 @@ def _check_joint_spread(ground: Groundwork) -> Iterator[str]:
     measurement, outcome, z = ground.dataset.measurement, ground.dataset.y, ground.recorded
     sizes = zip(measurement.classical, ground.sizes, strict=False)
     stated = {
-        x.name: s.variance for x, s in sizes if s.is_stated and not (s.variance.ndim or x.oddity)
+        x.name: s.variance
+        for x, s in sizes
+        if s.is_stated and x.once is None and not (s.variance.ndim or x.oddity)
     }
     latents = [measurement.latent(name) for name in stated]
     has_outcome = outcome.is_normal and not measurement.noisy_outcome

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.arguments import yes_or_no
+from fastme.data.clusters import INTERCEPT, Clusters, read_clusters
 from fastme.data.columns import Columns
 from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
@@ -47,6 +48,7 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     exposure_shape: str = "auto"  # as it was asked for
     summed: Summed | None = None  # set when the model is built
+    clusters: Clusters | None = None
 
     @property
     def rows(self) -> int:
@@ -83,10 +85,11 @@ def read_dataset(
     used = [c for c in used + entries.reading_columns(designs) if c not in parsed.declared_factors]
     warnings = list(check_missing_codes(table, dict.fromkeys(used), formula))
     bars = outcome_bars(table, parsed, chosen)
-    measurement, values = (
-        entries.read_measurement(designs, table, bars),
-        _outcome_values(parsed, table),
-    )
+    clusters = read_clusters(parsed, table, entries.subject_of(designs))
+    subjects = clusters.main if clusters and clusters.is_subject else None
+    measurement = entries.read_measurement(designs, table, bars, subjects)
+    designs = {key: design.as_read(measurement, key) for key, design in designs.items()}
+    values = _outcome_values(parsed, table)
     measurement = carried_through(parsed, table, measurement, bars)
     offsets = None if offset is None else table.numbers(offset).copy()
     observed = Observed(
@@ -111,6 +114,10 @@ def read_dataset(
     columns = (
         like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
     )
+    if clusters and subjects:  # a subject's true value can have only one spread
+        steady = (p for p in columns.splitters if subjects.is_constant(columns.slopes[p][0]))
+        columns = replace(columns, splitters=tuple(steady))
+        clusters = _with_intercept(clusters, chosen, outcome) if robust else clusters
     has_exposure = measurement.classical or measurement.discrete
     if dropped:
         warn(dropped)
@@ -130,6 +137,7 @@ def read_dataset(
         units=table.units | {x.name: table.unit(x.columns[0]) for x in measurement.classical},
         warnings=warnings,
         exposure_shape=exposure_shape,
+        clusters=clusters,
     )
 
 
@@ -140,6 +148,7 @@ def rows_used(
     if offset is not None and not isinstance(offset, str):
         raise InputError("offset takes the name of a column. Add it to the data first.")
     names = formula.variables_in(formula.left) + entries.complete_columns(formula, errors, offset)
+    names += [*formula.groupings, *filter(None, [entries.subject_of(errors)])]
     gaps, size = table.gaps(dict.fromkeys([*names, *family.droppable_columns])), len(table)
     if size == 0:
         raise InputError("The data have no rows. Check how they were read or filtered.")
@@ -180,7 +189,23 @@ def without_errors(dataset: Dataset) -> Dataset:
         exposure_columns={},
         exposure_shape="normal",
         summed=None,
+        clusters=dataset.clusters.take(rows) if dataset.clusters else None,
     )
+
+
+def _with_intercept(clusters: Clusters, family: Family, outcome: Outcome) -> Clusters:
+    """Whatever else made a subject's outcomes alike would pass for error, and inflate the slope.
+
+    Rows of follow-up that end at a subject's one event are no repeated outcome.
+    """
+    main = clusters.main
+    if INTERCEPT in main.names:
+        return clusters
+    if family.support is not REAL:
+        events = family.events(outcome, np.zeros(len(main.codes)))[0]
+        if np.bincount(main.codes, events > 0).max() <= 1:
+            return clusters
+    return replace(clusters, main=main.with_intercept(), is_assumed=True)
 
 
 def _scaling(measurement: Measurement) -> list[tuple[str, float, float]]:

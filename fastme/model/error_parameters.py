@@ -45,15 +45,15 @@ class ErrorParameters:
 
 def rough_errors(ground: Groundwork, components: int) -> list[RoughError]:
     """Few repeats are weak: the ridge bends by about 1 / repeats, and is 1 / sqrt(rows) wide."""
-    rows, found = ground.dataset.rows, []
+    rows, found, is_clustered = ground.dataset.rows, [], ground.dataset.clusters is not None
     few = min(4 * math.sqrt(rows), rows / 3) * all(size.dof for size in ground.sizes)
     for k, x in enumerate(ground.dataset.measurement.classical):
         size, variance = ground.sizes[k], ground.exposures[k].variance
         error = float(np.median(size.variance)) / x.scale**2
-        is_weak = components == 1 and (size.dof == 0 or size.dof < few)
+        is_weak = components == 1 and (size.dof == 0 or (size.dof < few and not is_clustered))
         if not is_weak:
             variance = max(variance - error / max(x.counts.sum() / rows, 1), variance / 4)
-        floor = _floor(ground, k) if is_weak and size.dof else 0.0
+        floor = _floor(ground, k) if is_weak and (size.dof or is_clustered) else 0.0
         found.append(RoughError(error, variance, is_weak, floor))
     return found
 
@@ -68,7 +68,9 @@ def add_errors(
         spread = (
             partial(remove_from_spread, exposure, k) if len(exposure.log_weights) == 1 else None
         )
-        scope = Scope(parameters, ground.seen, x.scale, rough.error, rough.variance, room, spread)
+        scope = Scope(
+            parameters, ground.seen(x.name), x.scale, rough.error, rough.variance, room, spread
+        )
         laws.append(design_of(dataset.errors, x.name).add_parameters(x.name, scope))
 
     together = [[law.variance * (j == k) for j in range(len(laws))] for k, law in enumerate(laws)]
@@ -78,6 +80,8 @@ def add_errors(
     sds = {k: law.sd for k, law in enumerate(laws) if law.sd}
     # A limit's chance is worked out given the truth alone, so its error must go with no other's.
     joint = {k: sd for k, sd in sds.items() if latents[k].sides is None}
+    if any(latents[k].once is None for k in joint):  # nor are a subject's taken with a row's
+        joint = {k: sd for k, sd in joint.items() if latents[k].once is None}
     for k in sds.keys() - joint.keys():
         together[k][k] = sds[k].value * sds[k].value
     names = pair_names("error_corr", [latents[k] for k in joint], "")
@@ -97,7 +101,8 @@ def add_errors(
     continuous = partial(ErrorParameters, latent, covariance, shifts, sds)
     if (variable := dataset.measurement.discrete) is None:
         return continuous([], ErrorLaw())
-    prevalence, scope = add_prevalence(parameters, ground, variable), Scope(parameters, ground.seen)
+    prevalence = add_prevalence(parameters, ground, variable)
+    scope = Scope(parameters, ground.seen(variable.name))
     design = design_of(dataset.errors, variable.name)
     return continuous(prevalence, design.add_parameters(variable.name, scope))
 
@@ -122,5 +127,5 @@ def _floor(ground: Groundwork, k: int) -> float:
     dataset, link = ground.dataset, ground.dataset.family.link
     w, y = residual_root([ground.exposures[k].filled, dataset.y.values], ground.recorded).T
     evidence = abs(w @ y) * np.sqrt(dataset.rows / max((w @ w) * (y @ y), 1e-300))
-    has_noise = link is IDENTITY or link.latent_variance is not None
+    has_noise = (link is IDENTITY or link.latent_variance is not None) and not dataset.clusters
     return 0.0 if has_noise and evidence > CLEAR_SLOPE else FLOOR / math.sqrt(dataset.rows)

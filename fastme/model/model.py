@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastme._core.density import Density
-from fastme.likelihood.compiled import density_of, describe, describe_each, slots_at
+from fastme.likelihood.cluster_layout import Integrated
+from fastme.likelihood.cluster_segments import ClusterSorter
+from fastme.likelihood.compiled import density_of, describe, describe_each, integrate, slots_at
 from fastme.likelihood.grid import Rule
 from fastme.likelihood.layout import Description, Layout, rows_in_block
 from fastme.likelihood.node_segments import NodeSorter
@@ -39,6 +41,7 @@ class Model:
     priors: dict[str, str]
     coefficients: list[str]  # the names of the formula's coefficients
     family_parameters: list[str]
+    random_effects: list[str]  # the sds and correlations of the outcome's
     spread_slopes: list[str]
     components: list[list[str]]  # of a mixture: matching names, led by the one to order them by
     warnings: list[str]
@@ -59,6 +62,9 @@ class Model:
         z = self.basis.columns(dataset) if z is None else z
         cells = self.cells.codes(dataset, self.basis) if cells is None else cells
         rows = dataset.measurement, dataset.columns, dataset.outcome, z, self.strata.codes(dataset)
+        if dataset.clusters:
+            inner = cells, self.slots, self.dataset.y.scale
+            return ClusterSorter(dataset.clusters, *rows, *inner)
         if dataset.summed is None:
             return Sorter(*rows, cells, self.slots, self.dataset.y.scale)
         rule = None if afresh else self.rule
@@ -72,15 +78,33 @@ class Model:
     def described(
         self, points: np.ndarray, dataset: Dataset | None = None, wanted: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, Description]]:
-        """The fitted rows, or those that `wanted` marks, in blocks; or with other outcomes."""
+        """The fitted rows, or those that `wanted` marks, in blocks; or with other outcomes.
+
+        Any clusters are at the mean of their effects, given the fitted rows.
+        """
         sorter = self.sorter(dataset or self.dataset)
+        if isinstance(sorter, ClusterSorter):
+            effects = np.concatenate([found.mean for _, found in self.integrated(points)], axis=1)
         for rows in sorter.blocks(points.shape[1], wanted):
-            yield rows, describe(self.layout, sorter.row_by_row(rows), points)
+            if isinstance(sorter, ClusterSorter):
+                segment = sorter.given(rows, effects[:, sorter.owner[rows]])
+            else:
+                segment = sorter.row_by_row(rows)
+            yield rows, describe(self.layout, segment, points)
+
+    def integrated(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, Integrated]]:
+        """The fitted clusters, in order, a few at a time."""
+        sorter = self.sorter(self.dataset)
+        assert isinstance(sorter, ClusterSorter)
+        for clusters in sorter.chunks(points.shape[1]):
+            yield clusters, integrate(self.layout, sorter.batch(clusters), points)
 
     def log_joints(self, points: np.ndarray) -> Iterator[np.ndarray]:
-        """(row, point) blocks of each fitted row's log likelihood, in no set order."""
+        """(row, point) blocks of each fitted row's log likelihood, or cluster's, in no set order."""
         segments = [segment for segment in self.layout.segments if segment.family]
-        if any(segment.is_factor for segment in segments):
+        if self.dataset.clusters:
+            yield from (found.log_joint for _, found in self.integrated(points))
+        elif any(segment.is_factor for segment in segments):
             yield from (terms.log_joint for _, terms in self.described(points))
         elif self.dataset.rows <= rows_in_block(points.shape[1], max(s.fan for s in segments)):
             yield np.vstack([t.log_joint for t in describe_each(self.layout, segments, points)])

@@ -242,6 +242,16 @@ def generous(model: Model, guess: Rule | None = None) -> Model:
     return model.laid_out(sorter)
 
 
+def refined(model: Model, draws: np.ndarray, strictness: float) -> Model:
+    return generous(tuned(model, points_to_check(model, draws), strictness))
+
+
+def warning(model: Model, shift: float) -> str:
+    assert model.dataset.summed
+    name = model.dataset.measurement.latents[model.dataset.summed.latent].name
+    return WARNING.format(name=name, shift=shift)
+
+
 def points_to_check(model: Model, draws: np.ndarray) -> np.ndarray:
     return spaced(draws[: len(model.start)], CHECKING_DRAWS * _care(model))
 
@@ -278,9 +288,11 @@ def tuned(model: Model, points: np.ndarray, strictness: float = 1.0) -> Model:
     return model.laid_out(surveyor.sorter)
 
 
-def shift_by_nodes(model: Model, points: np.ndarray) -> float:
+def shift_by_nodes(model: Model, draws: np.ndarray) -> float:
     """The most that half the steps and wider windows would move a mean, in its own sds."""
-    sorter = _nodes(model.sorter(model.dataset))
+    if model.dataset.summed is None:
+        return 0.0
+    sorter, points = _nodes(model.sorter(model.dataset)), points_to_check(model, draws)
     surveyor = Surveyor(model.layout, sorter, points, 0.0)
     sorter.rule = surveyor.stricter()
 

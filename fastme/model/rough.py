@@ -1,6 +1,6 @@
 """Quick least squares on the measured values: for scales, starting values and identification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -86,19 +86,34 @@ class Groundwork:
         scales = self.outcome.scales / self.outcome.bulk[1]
         return (x[others] - self.outcome.means[others, None]) / scales[others, None]
 
-    @property
-    def seen(self) -> Observations:
-        d = self.dataset
-        covariates, z = d.formula.covariates, self.recorded
-        return Observations(
-            d.measurement, d.columns, covariates, z, d.y, d.offset, d.labels, d.robust
-        )
+    def seen(self, name: str) -> Observations:
+        """By a variable's design: with a row for each subject, if it has one true value for each."""
+        d, z, labels = self.dataset, self.recorded, self.dataset.labels
+        if d.clusters and (measurement := d.measurement.counted_once(name)) is not d.measurement:
+            rows = d.clusters.main.first
+            z, labels = [z[j][rows] for j in self.steady], labels[rows]
+        else:
+            measurement = d.measurement
+        covariates = d.formula.covariates
+        return Observations(measurement, d.columns, covariates, z, d.y, d.offset, labels, d.robust)
+
+    @cached_property
+    def steady(self) -> list[int]:
+        """The columns of z that are the same on all of a subject's rows."""
+        assert self.dataset.clusters
+        return [j for j, z in enumerate(self.recorded) if self.dataset.clusters.main.is_constant(z)]
 
     @cached_property
     def sizes(self) -> list[ErrorSize]:
         """Of each latent's error. Ask only once its design has checked the data."""
-        errors, measurement = self.dataset.errors, self.dataset.measurement
-        return [design_of(errors, x.name).error_size(x, measurement) for x in measurement.latents]
+        dataset, found = self.dataset, []
+        for x in dataset.measurement.latents:
+            once = dataset.measurement.counted_once(x.name)
+            size = design_of(dataset.errors, x.name).error_size(once.latent(x.name), once)
+            if dataset.clusters and x.once is not None and size.variance.ndim:
+                size = replace(size, variance=size.variance[dataset.clusters.main.codes])
+            found.append(size)
+        return found
 
     @cached_property
     def bases(self) -> np.ndarray:

@@ -26,7 +26,8 @@ def is_chosen_by_outcome(ground: Groundwork) -> bool:
     """By the outcome's rank or its distance from the middle, given what every row has."""
     dataset, measurement = ground.dataset, ground.dataset.measurement
     rows = some_rows(dataset.rows, ENOUGH_ROWS)
-    measured = [reading[rows] for x in measurement.classical for reading in x.readings]
+    by_row = [x for x in measurement.classical if x.once is None]  # a subject's truth is given
+    measured = [reading[rows] for x in by_row for reading in x.readings]
     if variable := measurement.discrete:
         measured += [variable.truth[rows], variable.record[rows]]
     gaps = [np.isnan(values) for values in measured]

@@ -33,8 +33,10 @@ def first_fit(model: Model, mode: np.ndarray) -> FirstFit:
         return Eta(mu, s2, own, np.ones((dataset.rows, 1))), weights
 
     own = slots_at(layout.program, point, model.slots.own[0], layout.own_count)
+    groupings = dataset.clusters.every if dataset.clusters else []
     blur = partial(_blur, model, mode)
-    return FirstFit(own[:, 0], len(model.coefficients), log_joint, predictor, blur)
+    fitted = len(model.coefficients) + sum(g.count * len(g.names) for g in groupings)
+    return FirstFit(own[:, 0], fitted, log_joint, predictor, blur)
 
 
 def _blur(model: Model, mode: np.ndarray, within: bool) -> Blur:

@@ -53,7 +53,8 @@ def add_spreads(
 
     exposures, of_errors = [], []
     for k, x in enumerate(dataset.measurement.classical):
-        columns = [j for j, latent in dataset.columns.slopes if latent == k]
+        # Cells are of rows, and would give one subject's true value several spreads.
+        columns = [j for j, latent in dataset.columns.slopes if latent == k and x.once is None]
         smooth = [j for j in columns if (j, k) not in dataset.columns.splitters]  # see `strata`
         slopes = add(f"sd({x.name})", _partners(cells, ground.slopes[smooth, k]))
         exposures.append([sqrt(factor) for factor in _factors(cells, slopes)])

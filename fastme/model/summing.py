@@ -22,6 +22,8 @@ VANISHING = 0.005  # an error's variance over the truth's, below which it makes 
 
 def choose_summed(ground: Groundwork, components: int) -> Summed | None:
     dataset, measurement = ground.dataset, ground.dataset.measurement
+    if dataset.clusters:
+        return None
     shape, classical = dataset.exposure_shape, range(len(measurement.classical))
     if shape == "skewed" and (components > 1 or not classical):
         raise InputError(

@@ -59,6 +59,8 @@ def add_exposure(
         starts = zip(marks, rough.coefficients[0] + places, strict=True)
         intercepts.append([add(start, default_words=AT_MEANS, component=c) for c, start in starts])
         on_z = dict(enumerate(rough.coefficients[1:]))
+        if x.once is not None:
+            on_z = {j: start for j, start in on_z.items() if j + 1 in ground.steady}
         slopes.append(_add_slopes(parameters, ground, intercepts[-1], WIDTH, on_z))
     for c in marks:
         add = partial(parameters.positive, default=COMPONENT_SD if is_mixture else HALF_NORMAL)

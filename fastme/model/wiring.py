@@ -10,7 +10,9 @@ from fastme.likelihood.layout import Layout
 from fastme.likelihood.segments import Slots
 from fastme.model.attenuation import Regression
 from fastme.model.basis import OFFSET
+from fastme.model.cluster_wiring import cluster_slots
 from fastme.model.error_parameters import ErrorParameters
+from fastme.model.random_effects import RandomEffects
 from fastme.model.rough import Groundwork
 from fastme.model.shape import Shape
 from fastme.model.spreads import Spreads
@@ -36,6 +38,8 @@ def lay_out(
     errors: ErrorParameters,
     spreads: Spreads,
     shape: Shape | None,
+    random: RandomEffects | None,
+    levels: list[list[Value]],
 ) -> tuple[Layout, Slots]:
     """A layout that has no segments yet, and the slots that they will need."""
     outputs: list[Value] = []
@@ -74,11 +78,17 @@ def lay_out(
     covariances = [
         [by_cell(s.matrix(), spreads.exposures) for s in of] for of in exposure.covariances
     ]
-    given_node = {}
+    matrices = {
+        first: [outputs[first - len(parameters.start) + j * q :][:q] for j in range(q)]
+        for first in sorted({first for of in covariances for cells in of for first in cells})
+        if random or ground.dataset.summed
+    }
+    given_node, clusters = {}, None
     if summed := ground.dataset.summed:
-        for first in sorted({first for of in covariances for cells in of for first in cells}):
-            entries = outputs[first - len(parameters.start) :][: q * q]
-            given_node[first] = place(_given_node(entries, q, summed.latent))
+        given_node = {f: place(_given_node(of, summed.latent)) for f, of in matrices.items()}
+    if random:
+        latents = ground.dataset.measurement.classical
+        clusters = cluster_slots(random, levels, latents, matrices, place)
     slots = Slots(
         zero=place([0.0]),
         means=[place_rows(exposure.coefficients(c, k) for k in range(q)) for c in components],
@@ -90,6 +100,7 @@ def lay_out(
         log_weights={key: place([w]) for key, w in _log_weights(exposure.log_weights, errors)},
         has_error=[bool(errors.covariance[k][k]) for k in range(m)],
         given_node=given_node,
+        clusters=clusters,
         shape=place(_shape_slots(regression, shape)) if shape else 0,
         curves=place(_combined(regression, _on_curves(ground))),
         products=place(_combined(regression, _on_products(ground)))
@@ -97,10 +108,10 @@ def lay_out(
     )
     first_base, first_slope, log_prior = map(place, (bases, slopes, [parameters.log_prior()]))
     # `Model.opened` takes these for the last outputs.
-    prevalence, levels = place_rows(errors.prevalence), len(errors.prevalence) + 1
+    prevalence, count = place_rows(errors.prevalence), len(errors.prevalence) + 1
     program, sizes = parameters.tape.compile(outputs), (p, q, len(slopes) // p - q)
     offsets = first_base, first_slope, prevalence
-    layout = Layout(program, log_prior, *sizes, *offsets, len(own[0]), outcome.knots, levels=levels)
+    layout = Layout(program, log_prior, *sizes, *offsets, len(own[0]), outcome.knots, levels=count)
     return layout, slots
 
 
@@ -137,8 +148,9 @@ def _on_products(ground: Groundwork) -> np.ndarray:
     return found
 
 
-def _given_node(entries: list[Value], q: int, k: int) -> list[Value]:
+def _given_node(matrix: list[list[Value]], k: int) -> list[Value]:
     """The covariance given latent k, each latent's lean on it, and its sd: see `_core/nodes`."""
+    entries, q = [entry for row in matrix for entry in row], len(matrix)
     if k >= q:  # an assigned value has no exposure
         return [*entries, *[0.0] * q, 1.0]
     variance = entries[k * q + k]

@@ -225,3 +225,13 @@ def eliminate(matrix: Sequence[Sequence[Value]]) -> tuple[list[list[Value]], lis
                 factor, other[n] = other[n], 0.0
                 other[:] = [mine - factor * its for mine, its in zip(other, row, strict=True)]
     return rows, pivots
+
+
+def take_out(matrix: Sequence[Sequence[Value]], k: int) -> tuple[list[Value], list[list[Value]]]:
+    """One step of Cholesky's: each variable's loading on the kth, and the covariance given that."""
+    sd = sqrt(matrix[k][k])
+    loadings = [sd if j == k else row[k] / sd for j, row in enumerate(matrix)]
+    return loadings, [
+        [0.0 if k in (i, j) else entry - loadings[i] * loadings[j] for j, entry in enumerate(row)]
+        for i, row in enumerate(matrix)
+    ]

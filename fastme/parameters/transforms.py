@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fastme.exceptions import InputError, suggest
 from fastme.parameters.priors import Prior, read_prior
 from fastme.parameters.tape import (
@@ -15,6 +17,7 @@ from fastme.parameters.tape import (
     eliminate,
     exp,
     log,
+    maximum,
     softplus,
     sqrt,
     total,
@@ -90,6 +93,10 @@ class Parameters:
         self.allowances: list[str] = []  # for the printout: what the parameters allow for
         self.derived: list[tuple[str, Value]] = []  # to report beside them, in the data's units
         self.joint: dict[str, str] = {}  # in words, the priors that some of those share
+        # A coefficient's name to a factor on its coordinate's distance from its place in `centre`.
+        self.stretches: dict[str, Value] = {}
+        self.centre = np.empty(0)
+        self.plain: dict[int, Value] = {}  # by coordinate: coefficients, and the logs of scales
         self._given = dict(priors or {})
         self._reserved = set(reserved)
         self._covariances: list[Covariance] = []
@@ -116,13 +123,20 @@ class Parameters:
         return self.declared[-1]
 
     def real(self, name: str, default: Prior, start: float = 0.0, **fields: Any) -> Parameter:
-        return self.add(name, "coefficient", self.coordinate(start), default, **fields)
+        place = len(self.start)
+        value: Value = self.coordinate(self.centre[place] if len(self.centre) else start)
+        if (stretch := self.stretches.get(name)) is not None:
+            value = (value - self.centre[place]) * stretch + self.centre[place]
+            self.log_jacobian += log(stretch)
+        self.plain[place] = value
+        return self.add(name, "coefficient", value, default, **fields)
 
     def positive(
         self, name: str, start: float = 1.0, default: Prior = HALF_NORMAL, **fields: Any
     ) -> Parameter:
         u = self.coordinate(math.log(start))
         self.log_jacobian += u
+        self.plain[len(self.start) - 1] = u
         return self.add(self.unique(name), "scale", exp(u), default, **fields)
 
     def vanishing(
@@ -138,6 +152,23 @@ class Parameters:
         return self.add(
             self.unique(name), "scale", resolution * exp(u - squeeze), default, **fields
         )
+
+    def between_clusters(
+        self, name: str, start: float, error: float, count: int, default: Prior, **fields: Any
+    ) -> Parameter:
+        """The sd of `count` effects, each of which the data give to within about `error`.
+
+        They fix log(1 + sd^2 / error^2) to about sqrt(2 / count), so that is the coordinate's scale.
+        Near an sd of 0, it squeezes what would be a long tail.
+        """
+        width = math.sqrt(2 / count)
+        u = self.coordinate(math.log1p((start / error) ** 2) / width)
+        squeeze = exp(-u)
+        inner: Any = u - squeeze
+        size = width * softplus(maximum(inner, -30.0))  # type: ignore[arg-type]
+        sd = error * sqrt(size * (exp(size + 1e-7) - 1) / (size + 1e-7))  # expm1, which it lacks
+        self.log_jacobian += size - softplus(-inner) + softplus(-u) - log(sd)
+        return self.add(name, "scale", sd, default, **fields)
 
     def departure(
         self, name: str, kind: str, default: Prior, is_well_fixed: bool = False, **fields: Any

@@ -72,7 +72,7 @@ cdef register(str name, Family family):
 
 cdef inline bint copy_integrand(Block* b) noexcept nogil:
     """Take k and n from a like block, and say whether there is one."""
-    if b.like:
+    if b.like and b.like != b:
         memcpy(b.integrand.k, b.like.integrand.k, b.size * sizeof(vec))
         memcpy(b.integrand.n, b.like.integrand.n, b.size * sizeof(vec))
     return b.like != NULL

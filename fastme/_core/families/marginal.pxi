@@ -5,6 +5,7 @@ cdef struct Marginal:  # what a link leaves for the chain rule
     vec[BLOCK] mu  # as it was
     vec[BLOCK] by_mu  # the derivatives of nu
     vec[BLOCK] by_s2
+    vec[BLOCK] bend  # the family's second derivative in nu
 
 
 cdef struct Link:

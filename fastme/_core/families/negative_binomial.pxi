@@ -3,6 +3,7 @@
 
 cdef void negative_binomial(Block* b) noexcept nogil:
     cdef Integrand* f = &b.integrand
+    cdef const Block* rows = b.like if b.like else b
     # Past a size of 1e9, which is Poisson for any purpose, the log gammas would cancel to noise.
     cdef vec size = choose(below(b.own[0], splat(1e9)), b.own[0], splat(NAN))
     cdef vec log_size = vlog(size), gamma_size, digamma_size, gamma, digamma
@@ -16,12 +17,14 @@ cdef void negative_binomial(Block* b) noexcept nogil:
         b.mu[i] -= log_size
     integrate_odds(b)
     log_gamma(size, &gamma_size, &digamma_size)
+    for i in range(0 if b.like else b.size):
+        log_gamma(f.n[i], &gamma, &digamma)
+        b.kept[0][i], b.kept[1][i] = gamma - gamma_size, digamma - digamma_size
     for i in range(b.size):
         b.mu[i] += log_size
-        log_gamma(f.n[i], &gamma, &digamma)
-        b.out.part[i] += gamma - gamma_size
+        b.out.part[i] += rows.kept[0][i]
         if b.differentiate:
-            b.own_slopes[i] = digamma - digamma_size - f.cumulant[i] - b.g1[i] / size
+            b.own_slopes[i] = rows.kept[1][i] - f.cumulant[i] - b.g1[i] / size
 
 
 cdef void sum_runs(Block* b, vec size, vec log_size) noexcept nogil:

@@ -76,7 +76,7 @@ cdef void probe(Place at, Workspace* scratch, Parabolas* out) noexcept nogil:
     for t in range(-1, 2):
         move_to_probe(&at, t)
         some.size = 1 if t < 0 and is_alike else at.size
-        condition_rows(some, scratch, False)
+        condition_rows(some, scratch, FORWARD)
         memcpy(out.log_density[t + 1], logs.part, size)
         memcpy(out.mu[t + 1], scratch.outcome.mu, size)
         if not at.segment.exact:
@@ -133,7 +133,7 @@ cdef void add_probe_scores(Place at, Workspace* scratch, Parabolas* sums) noexce
             scratch.weight[i] = seed_at(sums.log_density, i, t)
             scratch.outcome.g1[i] = seed_at(sums.mu, i, t)
             scratch.outcome.g2[i] = seed_at(sums.s2, i, t)
-        condition_rows(at, scratch, True)
+        condition_rows(at, scratch, BACKWARD)
         for i in range(at.size if has_exposure(&at) else 0):
             pulled = splat(0.0) if t else sums.centre[i]
             for k in range(q):

@@ -68,7 +68,9 @@ cdef inline void set_up(const Place* at, Block* block, Window window) noexcept n
     block.segment_size = segment.rows // LANES if at.model.rows_in_lanes else segment.rows
     block.exact, block.mass = segment.exact, segment.mass
     block.own, block.differentiate = at.model.value + segment.own, at.model.differentiate
-    block.summed = not at.model.apart and (segment.fan == 1 or segment.by_mean)
+    block.summed = (segment.fan == 1 or segment.by_mean) and not (
+        at.model.apart or segment.membership.cluster
+    )
 
 
 cdef inline bint is_averaged(const Segment* segment) noexcept nogil:
@@ -100,6 +102,7 @@ cdef inline void call_family(const Place* at, Workspace* space, Window window) n
     block.exact |= averaged
     at.segment.family(block)
     for i in range(window.size if averaged and block.differentiate else 0):
+        space.marginal.bend[i] = block.g2[i]
         through_link(space, i, block.g1[i])
     if averaged and at.model.apart:
         memcpy(block.mu, space.marginal.mu, window.size * sizeof(vec))

@@ -178,6 +178,34 @@ cdef inline void update_mean(const Place* at, Row* row) noexcept nogil:
         row.mean[k] += dot(sigma + k * row.q, row.evidence, row.q)
 
 
+cdef inline vec* unexplained_of(const Model* model, Py_ssize_t k) noexcept nogil:
+    return model.exposed + k * BLOCK
+
+
+cdef inline vec* evidence_of(const Model* model, Py_ssize_t k) noexcept nogil:
+    return unexplained_of(model, model.latents + k)
+
+
+cdef inline vec* precision_of(const Model* model, Py_ssize_t j, Py_ssize_t k) noexcept nogil:
+    return unexplained_of(model, (2 + j) * model.latents + k)
+
+
+cdef inline void expose(const Place* at, const Row* row, Py_ssize_t i) noexcept nogil:
+    """Keep the derivatives in the latents' means: of mu, and twice of the readings' log density."""
+    cdef const Model* model = at.model
+    cdef Py_ssize_t j, k
+    for j in range(row.q):
+        unexplained_of(model, j)[i] = row.unexplained[j]
+        for k in range(row.q if row.m else 0):
+            evidence_of(model, j)[i] = precision_of(model, j, k)[i] = splat(0.0)
+    for j in range(row.m):
+        evidence_of(model, latent_of(at, row, j))[i] += row.weighted[j]
+        for k in range(row.m):
+            precision_of(model, latent_of(at, row, j), latent_of(at, row, k))[i] += (
+                row.precision[j * row.m + k]
+            )
+
+
 cdef inline void add_scores(
     const Place* at, Row* row, Py_ssize_t i, vec weight, vec g1, vec h
 ) noexcept nogil:

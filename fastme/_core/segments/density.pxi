@@ -80,11 +80,13 @@ cdef class RegressionDensity(Density):
         cdef const Segment* segment
         cdef Py_ssize_t s, start, count = points.shape[1]
         cdef Py_ssize_t fields = MOMENTS + 2 * moments * (self.model.latents + self.model.extras)
+        cdef Py_ssize_t axes = self.model.quadrature.axes
         self.model.rows_in_lanes, self.model.differentiate, self.model.apart = False, moments, True
         arrays = []
         for s in range(self.segment_count):
             segment = &self.segments[s]
-            arrays.append(np.empty((fields, segment.fan, segment.rows, count)))
+            height = 3 + axes * (axes + 1) if segment.member_count else fields
+            arrays.append(np.empty((height, segment.fan, segment.rows, count)))
             out, start = arrays[s], 0
             with nogil:
                 while start < count:

@@ -13,21 +13,24 @@ cdef void describe_segment(
 ) noexcept nogil:
     """Fill out[field, term, row, first:first + LANES]."""
     cdef Window window = Window(0, 0, 0)
-    cdef Workspace* space
-    cdef const Logs* outcome
     cdef Place at
-    cdef Py_ssize_t t, count = out.shape[3] - first
+    cdef Py_ssize_t t
     while advance(model, segment, &window):
         for t in range(segment.term_count):
-            at, space = place_of(model, segment, t, window), &model.spaces[t]
-            evaluate_term(at, space, window)
-            outcome = &space.outcome.out if segment.family else NULL
-            store_fields(space, outcome, out, t, window, first)
-            if model.differentiate:
-                describe_latents(
-                    at, &space.outcome, window.size, &out[<int> MOMENTS, t, window.start, first],
-                    out.strides[0] // 8, out.shape[3], count,
-                )
+            at = place_of(model, segment, t, window)
+            evaluate_term(at, &model.spaces[t], window)
+            describe_term(at, &model.spaces[t], out, t, window, first)
+
+
+cdef void describe_term(
+    Place at, const Workspace* space, Fields out, Py_ssize_t term, Window window, Py_ssize_t first
+) noexcept nogil:
+    store_fields(space, &space.outcome.out if at.segment.family else NULL, out, term, window, first)
+    if at.model.differentiate:
+        describe_latents(
+            at, &space.outcome, window.size, &out[<int> MOMENTS, term, window.start, first],
+            out.strides[0] // 8, out.shape[3], out.shape[3] - first,
+        )
 
 
 cdef inline void store_fields(

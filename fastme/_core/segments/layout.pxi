@@ -55,6 +55,9 @@ cdef struct Segment:
     Term* terms
     Py_ssize_t fan  # the workspaces that they fill: one each, or one for each node
     Nodes nodes
+    Membership membership
+    Segment* members
+    Py_ssize_t member_count
 
 
 cdef struct Workspace:  # one term's share of a block of rows
@@ -85,6 +88,9 @@ cdef struct Model:
     vec* score
     vec* table  # of a segment's nodes
     vec* table_adjoint
+    Quadrature quadrature
+    vec* exposed  # see `expose`
+    vec* cluster_work
 
 
 cdef const int* ints(const int[::1] values) except? NULL:
@@ -99,18 +105,26 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
     """Point into the segment's arrays, which the caller keeps alive."""
     cdef Py_ssize_t t
     s.rows, s.mass = segment.rows, segment.mass
+    s.kind = (<Kind*> <char*> KINDS[segment.kind])[0]
+    s.fan, s.member_count = segment.fan, len(segment.members)
+    if segment.members:
+        s.members = <Segment*> arena.take(s.member_count * sizeof(Segment))
+        for t, member in enumerate(segment.members):
+            mirror_segment(&s.members[t], member, arena)
+        return
     s.width, s.stride = segment.terms[0].data.shape
     s.family = <Family> <size_t> (FAMILIES[segment.family] if segment.family else 0)
     s.own, s.by_mean = segment.own, segment.link is not None
     if s.by_mean:
         s.link = (<Link*> <char*> LINKS[segment.link])[0]
-    s.kind = (<Kind*> <char*> KINDS[segment.kind])[0]
     s.exact, s.crossed = segment.exact, segment.crossed
     s.shared_errors, s.shared_slopes = segment.shared_errors, segment.shared_slopes
     s.readings, s.latent = len(segment.latent), ints(segment.latent)
     s.shift, s.error = ints(segment.shift), ints(segment.error)
     s.known_column, s.known_value = ints(segment.known_column), doubles(segment.known_value)
-    s.term_count, s.fan = len(segment.terms), segment.fan
+    s.term_count = len(segment.terms)
+    if segment.membership:
+        mirror_membership(&s.membership, segment.membership)
     if segment.nodes:
         mirror_nodes(&s.nodes, segment.nodes)
     s.terms = <Term*> arena.take(s.term_count * sizeof(Term))
@@ -124,7 +138,7 @@ cdef mirror_segment(Segment* s, segment, Arena arena):
 cdef mirror_model(Model* model, const Segment* segments, layout, Tape tape, Arena arena):
     """Copy the layout's sizes, and take all the scratch that an evaluation will need."""
     cdef Py_ssize_t t, table = 0, terms = 1 + max([s.fan for s in layout.segments], default=1)
-    cdef Py_ssize_t readings = max([len(s.latent) for s in layout.segments], default=0)
+    cdef Py_ssize_t readings = max([s.most_readings for s in layout.segments], default=0)
     cdef Block* block
     model.columns, model.latents, model.extras = layout.columns, layout.latents, layout.extras
     model.coefficients, model.slopes = layout.coefficients, layout.slopes
@@ -138,6 +152,10 @@ cdef mirror_model(Model* model, const Segment* segments, layout, Tape tape, Aren
     for t in range(len(layout.segments)):
         table = max(table, segments[t].nodes.count * segments[t].nodes.stride)
     model.table, model.table_adjoint = arena.vectors(table), arena.vectors(table)
+    model.exposed = arena.vectors(model.latents * (2 + model.latents) * BLOCK * layout.is_clustered)
+    if layout.is_clustered:
+        mirror_quadrature(&model.quadrature, layout.quadrature)
+        take_cluster_work(model, segments, len(layout.segments), arena)
     model.spaces = <Workspace*> arena.take(terms * sizeof(Workspace))
     for t in range(terms):
         block = &model.spaces[t].outcome

@@ -1,6 +1,12 @@
 # The general way through a segment: condition on each row in turn, and sum over its terms.
 # Cross-products take it too, as the few rows of their triangular factor.
 
+cdef enum Purpose:
+    FORWARD
+    BACKWARD
+    EXPOSED  # forward, keeping how a row moves with the latents' means
+
+
 cdef vec rowwise_segment(const Model* model, const Segment* segment) noexcept nogil:
     cdef Workspace* spaces = model.spaces
     cdef Window window = Window(0, 0, 0)
@@ -44,35 +50,35 @@ cdef void evaluate_term(Place at, Workspace* space, Window window) noexcept nogi
 
 cdef void visit_rows(Place at, Workspace* space, bint backward) noexcept nogil:
     set_predictors(&at)
-    condition_rows(at, space, backward)
+    condition_rows(at, space, BACKWARD if backward else FORWARD)
     if backward:
         add_seeds(&at)
     visit_prevalence(at, space, backward)
 
 
-cdef void condition_rows(Place at, Workspace* space, bint backward) noexcept nogil:
+cdef void condition_rows(Place at, Workspace* space, Purpose purpose) noexcept nogil:
     """The same loop, compiled once more for each of the commonest sizes."""
     cdef Py_ssize_t m = at.segment.readings, q = at.model.latents
     cdef vec[64] work
     if m == 0 and q == 0:
-        visit_sized(at, carve_row(work, 0, 0), space, backward)
+        visit_sized(at, carve_row(work, 0, 0), space, purpose)
     elif m == 0 and q == 1:
-        visit_sized(at, carve_row(work, 0, 1), space, backward)
+        visit_sized(at, carve_row(work, 0, 1), space, purpose)
     elif m == 1 and q == 1:
-        visit_sized(at, carve_row(work, 1, 1), space, backward)
+        visit_sized(at, carve_row(work, 1, 1), space, purpose)
     elif m == 2 and q == 1:
-        visit_sized(at, carve_row(work, 2, 1), space, backward)
+        visit_sized(at, carve_row(work, 2, 1), space, purpose)
     elif m == 2 and q == 2:
-        visit_sized(at, carve_row(work, 2, 2), space, backward)
+        visit_sized(at, carve_row(work, 2, 2), space, purpose)
     elif m == 3 and q == 1:
-        visit_sized(at, carve_row(work, 3, 1), space, backward)
+        visit_sized(at, carve_row(work, 3, 1), space, purpose)
     elif m == 3 and q == 2:
-        visit_sized(at, carve_row(work, 3, 2), space, backward)
+        visit_sized(at, carve_row(work, 3, 2), space, purpose)
     else:
-        visit_sized(at, carve_row(at.model.row_work, m, q), space, backward)
+        visit_sized(at, carve_row(at.model.row_work, m, q), space, purpose)
 
 
-cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward) noexcept nogil:
+cdef inline void visit_sized(Place at, Row row, Workspace* space, Purpose purpose) noexcept nogil:
     # Local copies tell the compiler that no store below can change them.
     cdef Model model = at.model[0]
     cdef Segment segment = at.segment[0]
@@ -82,13 +88,15 @@ cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward)
     cdef vec log_weight = model.value[term.log_weight], weight
     cdef vec g1 = splat(0.0), h = splat(0.0)
     cdef Py_ssize_t i
-    if not backward:
-        space.measurement.power = -0.5 * segment.mass
+    space.measurement.power = -0.5 * segment.mass
+    if purpose == FORWARD:
         for i in range(at.size):
-            condition(&at, &row, i)
-            block.mu[i], block.s2[i] = row.mu, row.s2
-            space.measurement.part[i] = log_weight - 0.5 * row.distance
-            space.measurement.factor[i] = row.determinant
+            keep_conditioned(&at, &row, space, log_weight, i)
+        return
+    if purpose == EXPOSED:
+        for i in range(at.size):
+            keep_conditioned(&at, &row, space, log_weight, i)
+            expose(&at, &row, i)
         return
     for i in range(at.size):
         condition(&at, &row, i)
@@ -97,6 +105,15 @@ cdef inline void visit_sized(Place at, Row row, Workspace* space, bint backward)
             g1, h = block.g1[i], block.g2[i]
         add_scores(&at, &row, i, weight, g1, h)
         model.adjoint[term.log_weight] += weight
+
+
+cdef inline void keep_conditioned(
+    const Place* at, Row* row, Workspace* space, vec log_weight, Py_ssize_t i
+) noexcept nogil:
+    condition(at, row, i)
+    space.outcome.mu[i], space.outcome.s2[i] = row.mu, row.s2
+    space.measurement.part[i] = log_weight - 0.5 * row.distance
+    space.measurement.factor[i] = row.determinant
 
 
 cdef void visit_prevalence(Place at, Workspace* space, bint backward) noexcept nogil:
