@@ -13,9 +13,7 @@ from fastme.data.evaluation import (
     check_finite,
     check_size,
     evaluate,
-    evaluate_on_new,
     frame_columns,
-    with_levels,
 )
 from fastme.data.formula import Formula, RandomTerm
 from fastme.data.table import Table
@@ -43,11 +41,11 @@ class Grouping:
     def read(cls, table: Table, by: tuple[str, ...]) -> "Grouping":
         """With its levels sorted, so that the order of the rows doesn't matter."""
         keys = [table.identifiers(name) for name in by]
-        index = pd.MultiIndex.from_arrays(keys) if len(by) > 1 else pd.Index(keys[0])
         each = [pd.factorize(key, sort=True)[0] for key in keys]
         joined = np.ravel_multi_index(each, [codes.max() + 1 for codes in each])
         _, first, codes = np.unique(joined, return_index=True, return_inverse=True)
-        return cls(by, index[first].set_names(by), codes)
+        labels = pd.MultiIndex.from_arrays([np.asarray(key[first]) for key in keys], names=by)
+        return cls(by, labels if len(by) > 1 else labels.get_level_values(0), codes)
 
     @property
     def name(self) -> str:
@@ -65,6 +63,19 @@ class Grouping:
     def first(self) -> np.ndarray:
         """Each level's first row."""
         return np.unique(self.codes, return_index=True)[1]
+
+    @cached_property
+    def turns(self) -> np.ndarray:
+        """Each row's place among those of its level."""
+        order, found = np.argsort(self.codes, kind="stable"), np.empty(len(self.codes), int)
+        found[order] = np.arange(len(order)) - np.repeat(
+            self.sizes.cumsum() - self.sizes, self.sizes
+        )
+        return found
+
+    def is_within(self, other: "Grouping") -> bool:
+        """Whether each of its levels is in one of the other's."""
+        return np.array_equal(other.codes, other.codes[self.first][self.codes])
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Of each level, gaps aside."""
@@ -138,21 +149,6 @@ def read_clusters(formula: Formula, table: Table, subject: str | None) -> Cluste
     return _checked(Clusters(groupings[0], groupings[1:])) if groupings else None
 
 
-def read_effects(grouping: Grouping, formula: Formula, table: Table) -> list[np.ndarray]:
-    """A fitted factor's columns, on new rows."""
-    variables = {
-        name: with_levels(table, name, grouping.levels[name])
-        if name in grouping.levels
-        else table.numbers(name)
-        for name in formula.random_slopes
-    }
-    found = [c for spec in grouping.specs for c in evaluate_on_new(spec, variables, len(table))[0]]
-    found += [np.ones(len(table))] * (len(grouping.names) - len(found))
-    for name, column in zip(grouping.names, found, strict=True):
-        check_finite(f"The random slope on {name!r}", column, table)
-    return found
-
-
 def _with_term(grouping: Grouping, term: RandomTerm, formula: Formula, table: Table) -> Grouping:
     variables = frame_columns(formula, table, formula.variables_in(term.effects))
     check_size(replace(formula, right=term.effects), variables)
@@ -198,7 +194,7 @@ def _checked(clusters: Clusters) -> Clusters:
                 f"Only one factor can have random slopes: {main.name}, which {why}. Write "
                 f"(1 | {grouping.name})."
             )
-        if grouping.count == main.count and main.is_constant(grouping.codes.astype(float)):
+        if grouping.count == main.count and main.is_within(grouping):
             raise InputError(
                 f"{grouping.name} and {main.name} group the rows alike, so their effects can't be "
                 f"told apart. Use {main.name} alone."

@@ -91,7 +91,7 @@ class Replicates(base.ErrorDesign):
                 f"Replicates{readings} needs two or more different columns. For a single "
                 'reading, use Known or Reliability; for one on each of several rows, add subject="id".'
             )
-        fields = {
+        fields: dict[str, object] = {
             "visits": visits,
             "readings": columns,
             "sources": columns,
@@ -119,7 +119,7 @@ class Replicates(base.ErrorDesign):
 
     @property
     def columns(self) -> base.Names:
-        return self.sources + self._flags + (self.subject,) * bool(self.subject)
+        return self.sources + self._flags + ((self.subject,) if self.subject else ())
 
     def reading_columns(self, names: base.Names) -> base.Names:
         return self.sources

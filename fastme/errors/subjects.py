@@ -61,6 +61,19 @@ def by_subject(part: Measurement, subjects: Grouping, like: Measurement | None) 
     return Measurement([x])
 
 
+def of_known_subjects(
+    fitted: Measurement, names: tuple[str, ...], places: np.ndarray, subjects: Grouping
+) -> Measurement:
+    """The fit's readings of those variables, on new rows of its subjects at those `places`."""
+    once, rows = fitted.counted_once(names[0]), places[subjects.codes]
+    latents = [
+        replace(x, readings=x.readings[:, rows], once=subjects.first)
+        for x in map(once.latent, names)
+    ]
+    known = {p: v[rows] if v.ndim else v for p, v in once.known.items() if p <= {*names}}
+    return Measurement(latents, known=known)
+
+
 def _visit_number(column: str) -> int:
     return int(column.rpartition(VISIT)[2]) if VISIT in column else 0
 
@@ -175,6 +188,5 @@ def _is_copied(readings: np.ndarray, counts: np.ndarray) -> bool:
     """In any order: nearly every reading comes again, though they have too many digits to tie."""
     values = np.unique(readings[~np.isnan(readings)])
     crowding = counts.sum() * np.diff(values).min(initial=np.inf) / values.std()
-    return bool(len(counts) >= 2 * FEWEST_RUNS and crowding < FINE) and (
-        np.mean(counts > 1) >= LIKE_COPIES
-    )
+    is_fine = len(counts) >= 2 * FEWEST_RUNS and crowding < FINE
+    return bool(is_fine and np.mean(counts > 1) >= LIKE_COPIES)

@@ -100,6 +100,11 @@ class Integrated(NamedTuple):
         mean, *further = fields[3 : 3 + axes * (axes + 1), 0].reshape(-1, axes, *fields.shape[2:])
         return cls(fields[0, 0], fields[1, 0], fields[2, 0], mean, further - mean)
 
+    @classmethod
+    def before_data(cls, axes: int, clusters: int, points: int) -> "Integrated":
+        zeros = np.zeros((axes, clusters, points))
+        return cls(zeros[0], zeros[0], zeros[0], zeros, np.eye(axes)[..., None, None] + zeros)
+
     def take(self, clusters: np.ndarray) -> "Integrated":
         return Integrated(*(values.take(clusters, axis=-2) for values in self))
 

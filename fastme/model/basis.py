@@ -94,8 +94,8 @@ def sources(dataset: Dataset) -> dict[Key, tuple[str, np.ndarray]]:
     found = {key: source for key, source in bases.items() if key[1] not in noisy}
     if dataset.offset is not None:
         found[OFFSET] = str(dataset.offset_name), dataset.offset
-    for i, (name, values) in enumerate(dataset.exposure_columns.items()):
-        found["family", i, 0] = name, values
+    for name, values in dataset.exposure_columns.items():
+        found[f"related {name}", 0, 0] = name, values
     for k, latent in enumerate(latents):
         if latent.stand_in is not None and latent.proxy not in [x.name for x in latents]:
             found["stand_in", k, 0] = latent.proxy or latent.name, latent.stand_in

@@ -24,13 +24,9 @@ from fastme.model.contrast import flatten_in_contrast
 from fastme.model.curve_priors import add_curve_priors
 from fastme.model.dataset import Dataset
 from fastme.model.error_parameters import ErrorParameters, add_errors, rough_errors
+from fastme.model.few_clusters import Anchor, add_levels, needs_anchor, stretch_coefficients
 from fastme.model.model import Model
-from fastme.model.random_effects import (
-    RandomEffects,
-    add_levels,
-    add_spreads_of_effects,
-    needs_first_fit,
-)
+from fastme.model.random_effects import RandomEffects, add_random_effects
 from fastme.model.rough import Groundwork
 from fastme.model.settling import first_fit
 from fastme.model.shape import add_shape
@@ -39,7 +35,7 @@ from fastme.model.summing import choose_summed
 from fastme.model.wiring import blur_of, effects, intercept_correction, lay_out
 from fastme.parameters.tape import Expr, Value, exp, maximum
 from fastme.parameters.transforms import Parameters
-from fastme.sampling.mode import Normal, find_mode
+from fastme.sampling.mode import find_mode
 
 MAX_COMPONENTS = 10
 
@@ -69,7 +65,7 @@ def build_model(
         ground = replace(ground, dataset=replace(dataset, summed=summed))
     ground = _with_outcome(ground, dataset.family.prepare(dataset.y, _setting(ground, warnings)))
     assemble = partial(_assemble, *find_cells(ground), components, warnings, notes)
-    is_anchored, with_nodes = needs_first_fit(dataset.clusters), rule_for(dataset).with_nodes
+    is_anchored, with_nodes = needs_anchor(dataset.clusters), rule_for(dataset).with_nodes
     if not (ground.dataset.y.is_provisional or is_anchored):
         return with_nodes(assemble(ground, priors))
     first = assemble(ground, None)
@@ -78,8 +74,9 @@ def build_model(
         settled = dataset.family.settle(settled, first_fit(first, mode.centre))
     if settled is first.dataset.y and not (priors or is_anchored):
         return with_nodes(replace(first, start=mode.centre))
+    anchor = Anchor(mode, first.named(mode.centre)) if is_anchored else None
     del first  # its copy of the rows
-    model = assemble(_with_outcome(ground, settled), priors, mode if is_anchored else None)
+    model = assemble(_with_outcome(ground, settled), priors, anchor)
     is_alike = not (priors or (dataset.clusters and dataset.clusters.others))  # in its coordinates
     return with_nodes(replace(model, start=mode.centre) if is_alike else model)
 
@@ -120,18 +117,20 @@ def _assemble(
     notes: list[str],
     ground: Groundwork,
     priors: Mapping[str, Any] | None,
-    first: Normal | None = None,
+    anchor: Anchor | None = None,
 ) -> Model:
     dataset = ground.dataset
     parameters = Parameters(priors, dataset.columns.names)
-    random = add_spreads_of_effects(parameters, ground, first)
+    random = add_random_effects(parameters, ground)
+    if random and anchor:
+        stretch_coefficients(parameters, random, ground, anchor)
     early = len(parameters.declared)
     regression, errors = _declare(parameters, ground, components)
     spreads = add_spreads(parameters, regression, errors, cells)
     shape = None
     if dataset.summed and dataset.summed.is_skewed:
         shape = add_shape(parameters, dataset.measurement.latents[dataset.summed.latent].name)
-    levels = add_levels(parameters, random, first) if random else []
+    levels = add_levels(parameters, random, anchor) if random else []
     layout, slots = lay_out(parameters, regression, errors, spreads, shape, random, levels)
 
     declared, spread = parameters.declared, Spread(blur=blur_of(regression))
@@ -149,6 +148,7 @@ def _assemble(
         for c in range(components if components > 1 else 0)
     ]
     dirichlet = {names[-1]: f"Dirichlet({unknowns.COMPONENT_CONCENTRATION:g})" for names in mixed}
+    regressed = {j for of in regression.exposure.slopes for j, slope in enumerate(of) if slope}
     model = Model(
         dataset=dataset,
         layout=layout,
@@ -157,7 +157,7 @@ def _assemble(
         strata=ground.strata,
         cells=cells,
         effects=effects(regression),
-        regressors=[name for j, name in enumerate(ground.basis.names) if j != ground.unrelated],
+        regressors=[name for j, name in enumerate(ground.basis.names) if j in regressed],
         column_means=ground.outcome.means,
         column_scales=ground.outcome.scales,
         start=np.array(parameters.start),

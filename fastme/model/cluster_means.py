@@ -53,7 +53,7 @@ def means_of_new(
         if places is None:
             found[label] = _summary(new, column)[new.clusters.main.codes]
         else:
-            found[label] = known[fitted.clusters.main.first[places]]
+            found[label] = known[fitted.clusters.main.first[places[new.clusters.main.codes]]]
     return found
 
 

@@ -43,7 +43,7 @@ class Dataset:
     offset_name: str | None = None
     offset: np.ndarray | None = None
     dropped: str = ""  # which rows were left out, in words
-    exposure_columns: dict[str, np.ndarray] = field(default_factory=dict)  # the family's
+    exposure_columns: dict[str, np.ndarray] = field(default_factory=dict)  # related to the truth
     units: dict[str, Any] = field(default_factory=dict)  # Astropy's, of columns and variables
     warnings: list[str] = field(default_factory=list)
     exposure_shape: str = "auto"  # as it was asked for

@@ -153,6 +153,9 @@ class Model:
         """A row for each of `names`, at each column of `points`."""
         return slots_at(self.report, points, self.report.dimension, len(self.names))
 
+    def named(self, point: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.names, self.values_at(point[:, None])[:, 0].tolist(), strict=True))
+
     def linearised(self, normal: Normal) -> tuple[np.ndarray, np.ndarray]:
         """Those values at the centre, and their (name, axis) changes along the normal's axes."""
         steps = 0.01 * normal.factor

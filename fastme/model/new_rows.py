@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fastme.arguments import is_astropy
+from fastme.data.clusters import Clusters
 from fastme.data.expansion import expand_new
 from fastme.data.measurement import Measurement
 from fastme.data.table import Table
 from fastme.errors.entries import complete_columns, read_errors
+from fastme.errors.subjects import by_subject, of_known_subjects
 from fastme.exceptions import InputError
+from fastme.model.cluster_means import means_of_new
 from fastme.model.dataset import Dataset
+from fastme.model.new_clusters import are_new, read_new_clusters
 
 QUESTION = (
     'given="true" if the new rows hold true values, as for a fitted curve, or given="measured" if '
@@ -28,9 +32,12 @@ class NewRows:
     dataset: Dataset
     context: np.ndarray  # see `Family.read_context`
     are_true: bool
+    places: np.ndarray | None = None  # in the fit, of each of their clusters, if those are known
 
 
-def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = None) -> NewRows:
+def read_new_rows(
+    fitted: Dataset, data: Any, given: object, errors: object = None, clusters: object = None
+) -> NewRows:
     """With no `data`, the fitted rows themselves, as they were measured."""
     if not (given is None or (isinstance(given, str) and given in ("true", "measured"))):
         raise InputError(f"given can't be {given!r}. Write {QUESTION}.")
@@ -42,8 +49,18 @@ def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = No
                 "The fitted rows' true values are unknown. Give new rows that hold them, or use "
                 'given="measured"; true_values() estimates them.'
             )
-        context = np.zeros(fitted.rows) if fitted.y.context is None else fitted.y.context
-        return NewRows(replace(fitted, outcome=None), context, not fitted.errors)
+        is_new, own, places = are_new(fitted, None, clusters, False), fitted.clusters, None
+        if own:
+            own, places = (
+                replace(own, are_new=is_new),
+                None if is_new else np.arange(own.main.count),
+            )
+        return NewRows(
+            replace(fitted, outcome=None, clusters=own),
+            fitted_context(fitted),
+            not fitted.errors,
+            places,
+        )
     if given is None and fitted.errors:
         raise InputError(f"The fit allows for errors, so say which is meant: {QUESTION}.")
 
@@ -55,7 +72,10 @@ def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = No
     related = fitted.family.exposure_columns if designs and fitted.exposure_columns else ()
     table.require(complete_columns(fitted.formula, designs, fitted.offset_name))
     like = fitted.measurement
-    measurement = like.at_true_values(table) if are_true else _measured(fitted, table, errors)
+    own, places = read_new_clusters(fitted, table, are_new(fitted, table, clusters, are_true))
+    measurement = (
+        like.at_true_values(table) if are_true else _measured(fitted, table, errors, own, places)
+    )
     for name in related:
         if name not in table.names:
             raise InputError(
@@ -71,8 +91,15 @@ def read_new_rows(fitted: Dataset, data: Any, given: object, errors: object = No
         outcome=None,
         labels=table.labels,
         offset=table.numbers(fitted.offset_name) if fitted.offset_name else None,
+        clusters=own,
     )
-    return NewRows(dataset, fitted.family.read_context(table, fitted.y), are_true)
+    if own:
+        dataset.exposure_columns.update(means_of_new(fitted, dataset, places))
+    return NewRows(dataset, fitted.family.read_context(table, fitted.y), are_true, places)
+
+
+def fitted_context(fitted: Dataset) -> np.ndarray:
+    return np.zeros(fitted.rows) if fitted.y.context is None else fitted.y.context
 
 
 class _NewTable(Table):
@@ -104,7 +131,13 @@ def _repeated(value: Any, size: int) -> Any:
     return np.broadcast_to(value, size, subok=True) if is_astropy(value) else [value] * size
 
 
-def _measured(fitted: Dataset, table: _NewTable, errors: object) -> Measurement:
+def _measured(
+    fitted: Dataset,
+    table: _NewTable,
+    errors: object,
+    clusters: Clusters | None,
+    places: np.ndarray | None,
+) -> Measurement:
     """By the fit's `errors=`, with the entries that the caller has replaced."""
     replaced, found = read_errors(errors, fitted.formula), Measurement()
     for names, design in (fitted.errors | replaced).items():
@@ -119,7 +152,13 @@ def _measured(fitted: Dataset, table: _NewTable, errors: object) -> Measurement:
             f"of new ones. Pass errors={{{key!r}: fastme.{type(design).__name__}(...)}} with the "
             "new rows' own."
         )
-        found |= design.read_new(names, table, fitted.measurement)
+        if not (clusters and clusters.is_subject and old and old.subject_column):
+            found |= design.read_new(names, table, fitted.measurement)
+        elif places is None:
+            part = design.read_new(names, table, fitted.measurement)
+            found |= by_subject(part, clusters.main, fitted.measurement)
+        else:  # the fit has this subject's readings already
+            found |= of_known_subjects(fitted.measurement, names, places, clusters.main)
     pairs = zip(found.latents, fitted.measurement.latents, strict=True)
     latents = [replace(x, centre=like.centre, scale=like.scale) for x, like in pairs]
     for k, (x, like) in enumerate(zip(latents, fitted.measurement.latents, strict=True)):

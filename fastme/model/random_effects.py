@@ -16,14 +16,11 @@ from fastme.families.links import IDENTITY
 from fastme.model.rough import Groundwork
 from fastme.numerics.least_squares import regress, triangular_factor
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value, dot, log, sqrt, total
+from fastme.parameters.tape import Value, dot, sqrt, total
 from fastme.parameters.transforms import Covariance, Parameter, Parameters
-from fastme.sampling.mode import Normal
 
 EFFECT_SD = Prior("t", scale=2.5, shapes=(3.0,))  # a half-normal would shrink a large sd
-MANY_CLUSTERS = 100  # which fix their sd so well that no coefficient's spread depends on it
 LIKELY_SD = 0.7  # of a log odds or a log rate
-BETWEEN = 0.9  # the share of a column's variance that makes it a property of the clusters
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Spread:
+class EffectSd:
     """The sd of one factor's effects on one column, for one target."""
 
     target: Target
@@ -53,11 +50,13 @@ class RandomEffects:
     clusters: Clusters
     origins: list[float]
     scales: list[float]
-    sets: list[tuple[list[Spread], Covariance]] = field(default_factory=list)  # of the main factor
-    of_others: list[tuple[int, Spread]] = field(default_factory=list)  # by place in `others`
+    sets: list[tuple[list[EffectSd], Covariance]] = field(
+        default_factory=list
+    )  # of the main factor
+    of_others: list[tuple[int, EffectSd]] = field(default_factory=list)  # by place in `others`
 
     @property
-    def spreads(self) -> list[tuple[Grouping, Spread]]:
+    def spreads(self) -> list[tuple[Grouping, EffectSd]]:
         main = [(self.clusters.main, spread) for spreads, _ in self.sets for spread in spreads]
         return main + [(self.clusters.others[g], spread) for g, spread in self.of_others]
 
@@ -78,17 +77,8 @@ class RandomEffects:
         return total(parts)
 
 
-def needs_first_fit(clusters: Clusters | None) -> bool:
-    return bool(
-        clusters
-        and (clusters.others or (clusters.main.names and clusters.main.count < MANY_CLUSTERS))
-    )
-
-
-def add_spreads_of_effects(
-    parameters: Parameters, ground: Groundwork, first: Normal | None
-) -> RandomEffects | None:
-    """Before any coefficient, whose coordinate they may stretch around its place in `first`."""
+def add_random_effects(parameters: Parameters, ground: Groundwork) -> RandomEffects | None:
+    """Their sds and correlations."""
     if not (clusters := ground.dataset.clusters):
         return None
     main, (outcome, *latents) = clusters.main, _targets(ground)
@@ -106,42 +96,9 @@ def add_spreads_of_effects(
             found.sets.append((spreads, parameters.covariance([s.sd for s in spreads], names)))
             _report_at_zero(found, *found.sets[-1])
         for g, other in enumerate(clusters.others):
-            is_nested = main.is_constant(other.codes.astype(float))
+            is_nested = main.is_within(other)
             for target in latents if targets is by_row and is_nested else targets:
                 found.of_others.append((g, _add_sd(parameters, found, other, target, 0)))
-    if first:
-        parameters.centre, parameters.stretches = first.centre, _stretches(found, ground)
-    return found
-
-
-def add_levels(
-    parameters: Parameters, effects: RandomEffects, first: Normal | None
-) -> list[list[Value]]:
-    """The effects of each of `of_others`, last of all.
-
-    Each coordinate is standardised by what a first fit says of that effect, given its sd and the
-    coefficients. In that fit they are N(0, 1) themselves.
-    """
-    plain, found = list(parameters.plain), []
-    if first:
-        inverse = np.linalg.inv(first.factor)
-        curvature = inverse.T @ inverse
-        moved = [parameters.plain[i] - first.centre[i] for i in plain]
-    for g, spread in effects.of_others:
-        sd, values = spread.sd.value, []
-        for _ in range(effects.clusters.others[g].count):
-            i, u = len(parameters.start), parameters.coordinate(0.0)
-            if first is None:
-                values.append(u)
-                parameters.log_jacobian -= u * u / 2
-                continue
-            information = max(curvature[i, i] - 1, 0.0)
-            pull = (1 + information) * first.centre[i] - dot(curvature[i, plain].tolist(), moved)
-            share = 1 / sqrt(1 + information * (sd * sd))
-            standard = share * (share * sd * pull + u)
-            values.append(sd * standard)
-            parameters.log_jacobian += log(share) - standard * standard / 2
-        found.append(values)
     return found
 
 
@@ -191,7 +148,7 @@ def _scaling(
 
 def _add_sd(
     parameters: Parameters, effects: RandomEffects, grouping: Grouping, target: Target, j: int
-) -> Spread:
+) -> EffectSd:
     main, size = effects.clusters.main, len(grouping.codes) / grouping.count
     within, start = 1 / target.information, LIKELY_SD
     if target.residuals is not None:
@@ -201,7 +158,7 @@ def _add_sd(
         within = max(within, 1e-12)
         start = math.sqrt(max(means.var() - within / size, within / size / 2))
     variance, scale = within / size, 1.0
-    if grouping is not main and main.is_constant(grouping.codes.astype(float)):
+    if grouping is not main and main.is_within(grouping):
         variance += (
             (within if target.residuals is not None else start**2) * grouping.count / main.count / 2
         )
@@ -220,10 +177,12 @@ def _add_sd(
         unit=target.unit / scale,
         default_words="half-{}",
     )
-    return Spread(target, j, sd, error, start)
+    return EffectSd(target, j, sd, error, start)
 
 
-def _report_at_zero(effects: RandomEffects, spreads: list[Spread], covariance: Covariance) -> None:
+def _report_at_zero(
+    effects: RandomEffects, spreads: list[EffectSd], covariance: Covariance
+) -> None:
     """An intercept's sd, and its correlations, are those where every column is 0."""
     if not any(effects.origins[spread.column] for spread in spreads):
         return
@@ -240,27 +199,3 @@ def _report_at_zero(effects: RandomEffects, spreads: list[Spread], covariance: C
             spread.sd.default_words += " at the data's nearest to 0"
     for (a, b), correlation in covariance.correlations.items():
         correlation.correction = moved[a][b] / (sds[a] * sds[b]) - correlation.value
-
-
-def _stretches(effects: RandomEffects, ground: Groundwork) -> dict[str, Value]:
-    """With few clusters, what they all share is known only as well as their sd allows."""
-    dataset, basis = ground.dataset, ground.basis
-    columns = dict(zip(basis.names, ground.recorded[1:], strict=True))
-    others = [n for j, n in enumerate(dataset.columns.names) if j != dataset.columns.intercept]
-    of_outcome = dict(zip(others, ground.measured_columns(), strict=True))
-    parts: dict[str, list[tuple[Value, float]]] = {}
-    for grouping, spread in effects.spreads:
-        names = [grouping.names[spread.column]]
-        for name, column in (columns if spread.target.predictor else of_outcome).items():
-            is_between = grouping.means(column)[grouping.codes].var() > BETWEEN * column.var()
-            names += [name] * bool(is_between and names[0] == INTERCEPT)
-        for name in names:
-            now, then = (
-                (sd * sd + spread.error**2) / grouping.count
-                for sd in (spread.sd.value, spread.start)
-            )
-            parts.setdefault(spread.target.prefix + name, []).append((now, then))  # type: ignore[arg-type]
-    return {
-        name: sqrt(total(now for now, _ in of) / sum(then for _, then in of))
-        for name, of in parts.items()
-    }

@@ -26,7 +26,20 @@ def facts(model: Model, findings: list[str], mswd: float | None) -> list[tuple[s
         found.append(("MSWD", f"{mswd:.3g}; it is near 1 if the stated scatter is right."))
     if findings:
         found.append(("Allows for", " ".join(findings)))
-    return [*found, ("Rows", f"{dataset.rows:,} used. {dataset.dropped}".strip())]
+    return [
+        *found,
+        ("Rows", f"{dataset.rows:,} used{_clusters(dataset)}. {dataset.dropped}".strip()),
+    ]
+
+
+def _clusters(dataset: Dataset) -> str:
+    if not (clusters := dataset.clusters):
+        return ""
+    counts = [
+        f"{g.count:,} {'subjects' if g is clusters.main and clusters.is_subject else 'clusters'} ({g.name})"
+        for g in clusters.every
+    ]
+    return f", from {' and '.join(counts)}"
 
 
 def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
@@ -35,6 +48,11 @@ def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
     for name in [name for name in model.spread_slopes if is_clear(draws[name])][:MOST_LISTED]:
         spread, _, feature = name.partition(" ~ ")
         found.append(f"{spread} {'rises' if draws[name].mean() > 0 else 'falls'} with {feature}.")
+    if dataset.clusters and dataset.clusters.is_assumed:
+        name = dataset.clusters.main.name
+        found.append(
+            f"A subject's outcomes may be alike for other reasons, so (1 | {name}) is added."
+        )
     if dataset.summed and dataset.summed.is_skewed:
         name = dataset.measurement.latents[dataset.summed.latent].name
         skew = draws[f"skew({name})"]
@@ -49,14 +67,20 @@ def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
 
 def _errors(dataset: Dataset) -> Iterator[str]:
     measurement = dataset.measurement
-    unread = {x.name: (x.counts == 0).sum() for x in measurement.latents if x.stand_in is None}
     for name in filter(None, [*measurement.names, measurement.noisy_outcome]):
-        words = design_of(dataset.errors, name).describe(name, measurement)
+        once, unit = measurement.counted_once(name), "row"
+        words = design_of(dataset.errors, name).describe(name, once)
+        if once is not measurement:
+            words, unit = f"{words} It has one true value for each subject.", "subject"
         if name == measurement.noisy_outcome and not dataset.formula.outcome_column:
             carried = f"The ends of each error bar of {name} are carried through {dataset.y.name}."
             words = f"{carried} {words.replace(name, 'That', 1)}"
-        count = unread.get(name, 0)
-        yield words + f" The fit keeps the {rows_in_words(count)} with no reading." * bool(count)
+        count = sum(
+            (x.counts == 0).sum() for x in once.latents if x.name == name and x.stand_in is None
+        )
+        yield words + f" The fit keeps the {rows_in_words(count, unit)} with no reading." * bool(
+            count
+        )
     if pairs := _correlated(measurement):
         listed = "; ".join(f"the errors of {a} and {b}" for a, b in pairs)
         yield f"Known to be correlated: {listed}."
@@ -80,6 +104,10 @@ def _assumptions(model: Model) -> Iterator[str]:
         yield "Which values are missing depends only on what was recorded."
     if classical:
         yield _exposure(model)
+    if model.random_effects:
+        by_row = " and ".join(x.name for x in classical if x.once is None)
+        own = f" The true {by_row} has random effects of its own." * bool(by_row)
+        yield f"Random effects are normal, and unrelated to the covariates.{own}"
     if variable := measurement.discrete:
         law = "logistic" if len(variable.levels) == 2 else "multinomial logistic"
         yield f"The true {variable.name} is {law} in the exact covariates."

@@ -1,22 +1,26 @@
 """The posterior row by row, in blocks small enough to stay in the cache at any number of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
 from fastme.data.table import name_rows
 from fastme.exceptions import InputError
-from fastme.families.predictive import Eta
+from fastme.families.predictive import Eta, Noise
 from fastme.likelihood.compiled import describe, slots_at
 from fastme.likelihood.layout import Description, Segment, normalised, rows_in_block
-from fastme.likelihood.segments import Sorter
+from fastme.likelihood.segments import Sorter, split_by
 from fastme.model.basis import OFFSET
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
-from fastme.model.new_rows import NewRows
+from fastme.model.new_rows import NewRows, fitted_context
 from fastme.model.node_rule import covering
+
+# Some rows, and what to add to their mu and s2: (row, draw) arrays, or numbers.
+Part = tuple[np.ndarray, np.ndarray | float, np.ndarray | float]
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,9 @@ class Posterior:
             return np.empty((0, self.size))
         return slots_at(layout.program, self.points, slot, layout.own_count)
 
-    def thinned(self, most: int) -> "Posterior":
+    def thinned(self, most: int) -> Self:
         count = min(most, self.size)
-        return Posterior(self.model, self.points.take(np.arange(count) * self.size // count, 1))
+        return replace(self, points=self.points.take(np.arange(count) * self.size // count, 1))
 
     def sorter(self, dataset: Dataset) -> Sorter:
         return covering(self.model, dataset, self.points)
@@ -69,10 +73,17 @@ class Posterior:
     def describe(self, segment: Segment, moments: bool = False) -> Description:
         return describe(self.model.layout, segment, self.points, moments)
 
-    def predicted(self, new: NewRows) -> Iterator[Block]:
-        """New rows, with no outcome."""
+    def with_moments(self) -> Iterator[tuple[np.ndarray, Segment, Description]]:
+        """The fitted rows, with those of any latents."""
+        sorter = self.sorter(dataset := self.model.dataset)
+        for rows in sorter.blocks(self.size):
+            segment = sorter.row_by_row(rows)
+            yield rows, segment, self.describe(segment, bool(dataset.measurement.latents))
+
+    def predicted(self, new: NewRows, noise: Noise | None = None) -> Iterator[Block]:
+        """New rows, with no outcome. With `noise`, anything that rows share is drawn."""
         if new.are_true:
-            return self._at_true_values(new)
+            return self._at_true_values(new, [(np.arange(new.dataset.rows), 0.0, 0.0)])
         if new.dataset.measurement.depends_on_outcome:
             return self._by_outcome(new.dataset)
         return self._conditioned(new.dataset, new.context)
@@ -82,10 +93,9 @@ class Posterior:
         dataset = self.model.dataset
         if dataset.measurement.depends_on_outcome:
             return self._by_outcome(dataset, wanted)
-        context = np.zeros(dataset.rows) if dataset.y.context is None else dataset.y.context
-        return self._conditioned(dataset, context, wanted)
+        return self._conditioned(dataset, fitted_context(dataset), wanted)
 
-    def _at_true_values(self, new: NewRows) -> Iterator[Block]:
+    def _at_true_values(self, new: NewRows, parts: Iterable[Part]) -> Iterator[Block]:
         """The coefficients times the columns: neither errors nor the exposure come into it."""
         model, dataset, fitted = self.model, new.dataset, self.model.dataset
         inner = [x.inner(x.readings[0]) for x in dataset.measurement.latents]
@@ -103,25 +113,42 @@ class Posterior:
                 columns = np.delete(columns, dataset.columns.intercept, axis=0)
         beta = model.values_at(self.points)
         cells = model.cells.codes(dataset, model.basis)
-        for cell in np.unique(cells):
-            own = self.own(model.slots.own_given_truth[cell])
-            origin = fitted.y.centre + dataset.family.intercept_shift(own, fitted.y)
-            group = np.flatnonzero(cells == cell)
-            for rows in np.array_split(group, -(-len(group) // rows_in_block(self.size))):
-                eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
-                yield _exact(rows, (eta - origin) / fitted.y.scale, own, new.context[rows])
+        for part, *added in parts:
+            shift, s2 = (np.broadcast_to(values, (len(part), self.size)) for values in added)
+            for group in split_by(cells[part]):
+                own = self._own_at(model.slots.own_given_truth[cells[part[group[0]]]])
+                origin = fitted.y.centre + dataset.family.intercept_shift(own, fitted.y)
+                for some in np.array_split(group, -(-len(group) // rows_in_block(self.size))):
+                    rows = part[some]
+                    eta = columns[:, rows].T @ beta[: len(columns)] + offset[rows, None]
+                    eta = (eta - origin) / fitted.y.scale
+                    if np.ndim(added[0]):
+                        yield _normal(rows, eta + shift[some], own, new.context[rows], s2[some])
+                    else:
+                        yield _normal(rows, eta, own, new.context[rows])
 
     def _conditioned(
         self, dataset: Dataset, context: np.ndarray, wanted: np.ndarray | None = None
     ) -> Iterator[Block]:
-        sorter, outcome = self.sorter(dataset), dataset.outcome
+        sorter = self.sorter(dataset)
+        found = ((r, self.describe(sorter.row_by_row(r))) for r in sorter.blocks(self.size, wanted))
+        return self._blocks(dataset, context, sorter, found)
+
+    def _blocks(
+        self,
+        dataset: Dataset,
+        context: np.ndarray,
+        sorter: Sorter,
+        described: Iterable[tuple[np.ndarray, Description]],
+    ) -> Iterator[Block]:
+        outcome, places = dataset.outcome, self.model.given_truth().slots.own
         unspanned = None if outcome else self._unspanned_offset(dataset.offset, sorter)
-        places, own = self.model.given_truth().slots.own, cache(self.own)
-        for rows in sorter.blocks(self.size, wanted):
-            found = self.describe(sorter.row_by_row(rows))
+        for rows, found in described:
             mu = found.mu if unspanned is None else found.mu + unspanned[rows, None]
             weights, log_measured = normalised(found.log_weight)
-            eta = Eta(mu, found.s2, own(places[sorter.cells[rows[0]]]), context[rows, None])
+            eta = Eta(
+                mu, found.s2, self._own_at(places[sorter.cells[rows[0]]]), context[rows, None]
+            )
             log_likelihood = found.log_likelihood[0]
             if outcome and outcome.weights is not None:
                 y = outcome.values[rows, None]
@@ -131,6 +158,10 @@ class Posterior:
                     log_likelihood = found.log_joint - log_measured
                 log_likelihood += np.broadcast_to(outcome.log_normaliser, dataset.rows)[rows, None]
             yield Block(rows, eta, weights, log_likelihood)
+
+    @cached_property
+    def _own_at(self) -> Callable[[int], np.ndarray]:
+        return cache(self.own)
 
     def _unspanned_offset(self, offset: np.ndarray | None, sorter: Sorter) -> np.ndarray | None:
         """An offset that was constant, or followed the covariates, in the fit need not be now."""
@@ -149,13 +180,19 @@ class Posterior:
         for rows in sorters[0].blocks(self.size, wanted):
             both = (self.describe(sorter.row_by_row(rows)) for sorter in sorters)
             no, yes = (normalised(found.log_weight + found.log_likelihood)[1] for found in both)
-            block = _exact(rows, yes - no, np.empty((0, self.size)), np.ones(len(rows)))
+            block = _normal(rows, yes - no, np.empty((0, self.size)), np.ones(len(rows)))
             if dataset.outcome:
                 seen = np.where(dataset.y.values[rows, None] == 1, yes, no)
                 block = replace(block, log_likelihood=seen - normalised(np.stack([no, yes]))[1])
             yield block
 
 
-def _exact(rows: np.ndarray, eta: np.ndarray, own: np.ndarray, context: np.ndarray) -> Block:
-    zeros, ones = (np.broadcast_to(value, (1, *eta.shape)) for value in (0.0, 1.0))
-    return Block(rows, Eta(eta[None], zeros, own, context[:, None]), ones, zeros[0])
+def _normal(
+    rows: np.ndarray,
+    mu: np.ndarray,
+    own: np.ndarray,
+    context: np.ndarray,
+    s2: np.ndarray | float = 0.0,
+) -> Block:
+    zeros, ones, s2 = (np.broadcast_to(value, (1, *mu.shape)) for value in (0.0, 1.0, s2))
+    return Block(rows, Eta(mu[None], s2, own, context[:, None]), ones, zeros[0])

@@ -8,7 +8,7 @@ import numpy as np
 
 import fastme
 from fastme.exceptions import InputError, warn
-from fastme.results.blocks import Posterior
+from fastme.results.clustered import posterior_of
 from fastme.results.view import View
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def outcome_groups(view: View, log_likelihood: bool | None) -> dict[str, Any]:
     elif log_likelihood is None or log_likelihood:
         kept = np.ascontiguousarray(view.exact_points[..., ::step])
         values = np.empty((dataset.rows, kept[0].size))
-        for block in Posterior(view.model, kept.reshape(len(kept), -1)).observed():
+        for block in posterior_of(view.model, kept.reshape(len(kept), -1)).observed():
             values[block.rows] = block.log_likelihood
         groups["log_likelihood"] = xarray.Dataset(
             {name: (DIMENSIONS, np.moveaxis(values.reshape(dataset.rows, chains, -1), 0, -1))},

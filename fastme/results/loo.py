@@ -14,6 +14,7 @@ from fastme.exceptions import InputError, warn
 from fastme.model.dataset import Dataset
 from fastme.results import psis
 from fastme.results.blocks import Block, Posterior
+from fastme.results.clustered import ClusterPosterior
 from fastme.results.report import Panel, Printable, Report, figures
 
 DOUBTFUL_K = 0.5  # such rows are done again, with every draw
@@ -34,7 +35,8 @@ class Loo(Printable):
     p_loo : float
         The effective number of parameters that the prediction rests on.
     pointwise : DataFrame
-        Each row's elpd, p_loo and pareto_k. Above a k of 0.7, its elpd is probably too high.
+        Each row's elpd, p_loo and pareto_k; or with `by`, each cluster's.
+        Above a k of 0.7, its elpd is probably too high.
     outliers : DataFrame
         The rows that the model fits very badly, worst first: the outcome, the side of the
         prediction on which it lies, and the probability of one as far out on that side.
@@ -46,6 +48,7 @@ class Loo(Printable):
     pointwise: pd.DataFrame
     outliers: pd.DataFrame
     formula: str
+    by: str | None = None  # the factor whose levels were left out, in place of rows
 
     def _report(self) -> Report:
         elpd, se = figures([self.elpd, self.se], self.se)
@@ -55,27 +58,30 @@ class Loo(Printable):
         ]
         count = len(self.outliers)
         rest = f"; the worst {MOST_NAMED} are below" * (count > MOST_NAMED)
+        unit = f"levels of {self.by}" if self.by else "rows"
         facts = [
-            ("elpd", f"{elpd}, with standard error {se}, over {len(self.pointwise):,} rows"),
+            ("elpd", f"{elpd}, with standard error {se}, over {len(self.pointwise):,} {unit}"),
             ("p_loo", f"{self.p_loo:.1f}"),
             ("Pareto k", f"at most {self.pointwise['pareto_k'].max():.2f}"),
             ("Outliers", f"{count:,}{rest}. Check them, and the family." if count else "None."),
-        ]
+        ][: 3 if self.by else 4]
         tables = [Panel("Row", list(self.outliers.columns), named)] if named else []
-        notes = [f"Warning: {message}" for message in _doubts(self.pointwise)]
+        notes = [f"Warning: {message}" for message in _doubts(self.pointwise, self.by)]
         return Report(f"Leave-one-out: {self.formula}", facts, tables, notes)
 
 
-def cross_validate(posterior: Posterior, draws: int) -> Loo:
+def cross_validate(posterior: Posterior, draws: int, by: str | None = None) -> Loo:
     dataset, first = posterior.model.dataset, posterior.thinned(draws)
     if first.size < psis.FEWEST_DRAWS:
         raise InputError(
             f"Leave-one-out needs at least {psis.FEWEST_DRAWS} draws, and has {first.size}. Raise "
             "draws, here or in the fit."
         )
+    if by is not None:
+        return _by_cluster(posterior, draws, by)
     threshold = FALSE_ALARMS / (2 * dataset.rows)
     found = np.empty((5, dataset.rows))
-    left_out, left_in, k, chance, is_high = found
+    left_out, _, k, chance, is_high = found
 
     def assess(block: Block) -> None:
         found[:3, block.rows] = psis.leave_one_out(block.log_likelihood)
@@ -87,9 +93,6 @@ def cross_validate(posterior: Posterior, draws: int) -> Loo:
         for block in posterior.observed(doubtful):
             assess(block)
 
-    pointwise = pd.DataFrame(
-        {"elpd": left_out, "p_loo": left_in - left_out, "pareto_k": k}, dataset.labels
-    )
     bad = np.flatnonzero(chance < threshold)
     bad = bad[np.lexsort([left_out[bad], chance[bad]])]
     outliers = pd.DataFrame(
@@ -100,11 +103,46 @@ def cross_validate(posterior: Posterior, draws: int) -> Loo:
         },
         dataset.labels[bad],
     )
-    for message in _doubts(pointwise):
+    return _result(found[:3], dataset.labels, outliers, dataset.formula.text, None)
+
+
+def _by_cluster(posterior: Posterior, draws: int, by: str) -> Loo:
+    dataset = posterior.model.dataset
+    if not isinstance(posterior, ClusterPosterior):
+        raise InputError(
+            f"The fit has no clusters. Leave by= out, or add (1 | {by}) to the formula."
+        )
+    if posterior.clusters.named(by) is not (main := posterior.clusters.main):
+        raise InputError(
+            f"The effects of {by} are parameters that rest on their own rows, so no reweighting "
+            f"can leave a level out. Use by={main.name!r}."
+        )
+    if dataset.y.weights is not None and not np.allclose(dataset.y.weights, 1):
+        raise InputError(
+            "These successes are modelled by their mean, which gives a whole cluster no "
+            "probability. Fit with robust=False, or leave by= out."
+        )
+    found, first = np.empty((3, main.count)), posterior.thinned(draws)
+    for clusters, logs in first.by_cluster():
+        found[:, clusters] = psis.leave_one_out(logs)
+    if first.size < posterior.size:
+        for clusters, logs in posterior.by_cluster(found[2] > DOUBTFUL_K):
+            found[:, clusters] = psis.leave_one_out(logs)
+    outliers = pd.DataFrame(columns=["outcome", "side", "probability"])
+    return _result(found, main.labels, outliers, dataset.formula.text, main.name)
+
+
+def _result(
+    found: np.ndarray, labels: pd.Index, outliers: pd.DataFrame, formula: str, by: str | None
+) -> Loo:
+    left_out, left_in, k = found
+    pointwise = pd.DataFrame({"elpd": left_out, "p_loo": left_in - left_out, "pareto_k": k}, labels)
+    for message in _doubts(pointwise, by):
         warn(message)
     p_loo = float(pointwise["p_loo"].sum())
-    formula = dataset.formula.text
-    return Loo(float(left_out.sum()), error_of_sum(left_out), p_loo, pointwise, outliers, formula)
+    return Loo(
+        float(left_out.sum()), error_of_sum(left_out), p_loo, pointwise, outliers, formula, by
+    )
 
 
 def error_of_sum(values: np.ndarray) -> float:
@@ -140,14 +178,14 @@ def _tails(dataset: Dataset, block: Block, left_out: np.ndarray, threshold: floa
     return found
 
 
-def _doubts(pointwise: pd.DataFrame) -> list[str]:
+def _doubts(pointwise: pd.DataFrame, by: str | None) -> list[str]:
     k = pointwise["pareto_k"]
     high = k[~(k <= HIGH_K).to_numpy()].sort_values(ascending=False)
     if not len(high):
         return []
     rows = ", ".join(map(str, high.index[:MOST_NAMED])) + ", ..." * (len(high) > MOST_NAMED)
     return [
-        f"The fit leans so hard on row{'s' * (len(high) > 1)} {rows} (Pareto k above {HIGH_K}) "
+        f"The fit leans so hard on {by or 'row' + 's' * (len(high) > 1)} {rows} (Pareto k above {HIGH_K}) "
         "that leave-one-out flatters it there. Check the data, and refit without them to see what "
         "changes."
     ]

@@ -70,7 +70,7 @@ def simulate(posterior: Posterior, new: NewRows, count: int, seed: Seed) -> np.n
     _check_size(count * new.dataset.rows, f"{count:,} draws", new.dataset.rows)
     noise, repeats = Noise(generators(seed, 1)[0]), math.ceil(count / posterior.size)
     outcomes = np.empty((new.dataset.rows, count))
-    for block in posterior.predicted(new):
+    for block in posterior.predicted(new, noise):
         outcomes[block.rows] = _draw(posterior.model, block, repeats, noise)[:, :count]
     return outcomes.T
 

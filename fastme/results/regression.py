@@ -12,6 +12,7 @@ from fastme.guards import guarded
 from fastme.model import words
 from fastme.model.new_rows import read_new_rows
 from fastme.results import curve_panels, export, prediction
+from fastme.results.cluster_effects import cluster_effects
 from fastme.results.curves import curve
 from fastme.results.fit import COLUMNS, Fit
 from fastme.results.loo import Loo, cross_validate
@@ -125,6 +126,7 @@ class RegressionFit(Fit):
         new: Any = None,
         *,
         given: str | None = None,
+        clusters: str | None = None,
         level: float = 0.95,
         errors: Mapping[Any, Any] | None = None,
         draws: int = 2000,
@@ -138,6 +140,9 @@ class RegressionFit(Fit):
         given : "true" or "measured"
             Needed if the fit has `errors`. With "true", each of the formula's variables has a
             column of true values. With "measured", the columns are those that were fitted.
+        clusters : "known" or "new"
+            Needed if the new rows name their clusters. A known cluster has its own effects, and a
+            known subject its own true values. A new one's mean is averaged over those.
         level : float
             The probability of both intervals.
         errors : dict
@@ -161,7 +166,7 @@ class RegressionFit(Fit):
         >>> [round(fit.predict({"x": 2}, given=g).loc[0, "mean"]) for g in ("true", "measured")]
         [4, 2]
         """
-        rows = read_new_rows(self._view.dataset, new, given, errors)
+        rows = read_new_rows(self._view.dataset, new, given, errors, clusters)
         return prediction.predict(self._view.posterior(draws), rows, level)
 
     @guarded
@@ -171,6 +176,7 @@ class RegressionFit(Fit):
         times: Any,
         *,
         given: str | None = None,
+        clusters: str | None = None,
         level: float = 0.95,
         errors: Mapping[Any, Any] | None = None,
         draws: int = 1000,
@@ -192,7 +198,7 @@ class RegressionFit(Fit):
         [1.0, 0.5]
         """
         prediction.check_survival(self._view.dataset)
-        rows = read_new_rows(self._view.dataset, new, given, errors)
+        rows = read_new_rows(self._view.dataset, new, given, errors, clusters)
         return prediction.survival(self._view.posterior(draws), rows, times, level)
 
     @guarded
@@ -201,6 +207,7 @@ class RegressionFit(Fit):
         new: Any = None,
         *,
         given: str | None = None,
+        clusters: str | None = None,
         errors: Mapping[Any, Any] | None = None,
         draws: int = 100,
         seed: Seed = None,
@@ -216,7 +223,7 @@ class RegressionFit(Fit):
         >>> fit.posterior_predictive(draws=20, seed=1).shape
         (20, 300)
         """
-        rows = read_new_rows(self._view.dataset, new, given, errors)
+        rows = read_new_rows(self._view.dataset, new, given, errors, clusters)
         count = whole_number("draws", draws, 1)
         return prediction.simulate(self._view.posterior(count), rows, count, seed)
 
@@ -238,11 +245,29 @@ class RegressionFit(Fit):
         return true_values(self._view.posterior(draws))
 
     @guarded
-    def loo(self, *, draws: int = 2000) -> Loo:
+    def cluster_effects(self, name: str | None = None, *, draws: int = 2000) -> pd.DataFrame:
+        """Each level's random effects, with columns such as Intercept_mean and Intercept_sd.
+
+        `name` is the factor after the bar. By default it is the one with most levels.
+
+        Examples
+        --------
+        >>> import fastme, numpy as np
+        >>> site, noise = np.repeat(range(9), 50), np.random.default_rng(0).normal(size=450)
+        >>> fit = fastme.fit("y ~ (1 | site)", {"site": site, "y": 3 * site + noise}, seed=1)
+        >>> effects = fit.cluster_effects("site")["Intercept_mean"]
+        >>> round(effects[8] - effects[0])
+        24
+        """
+        return cluster_effects(self._view.posterior(draws), name)
+
+    @guarded
+    def loo(self, *, by: str | None = None, draws: int = 2000) -> Loo:
         """Leave-one-out cross-validation of the outcome given the measurements, by PSIS.
 
         It also names the rows that the model fits very badly. Each row gets at most `draws`
-        posterior draws, unless its Pareto k asks for more.
+        posterior draws, unless its Pareto k asks for more. A clustered row is predicted with the
+        help of its cluster's other rows; `by` names the factor, to leave out whole clusters.
 
         Examples
         --------
@@ -253,7 +278,7 @@ class RegressionFit(Fit):
         >>> fit.loo().outliers.index.tolist()
         [7]
         """
-        return cross_validate(self._view.exact_posterior(), whole_number("draws", draws, 1))
+        return cross_validate(self._view.exact_posterior(), whole_number("draws", draws, 1), by)
 
     @guarded
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
@@ -281,7 +306,8 @@ class RegressionFit(Fit):
             for x in model.dataset.measurement.classical
             if (name := f"reliability({x.name})") in self.draws
         }
-        rest = [name for name in self.draws if name not in outcome and name not in reliabilities]
+        shown = {*outcome, *reliabilities, *model.random_effects}
+        rest = [name for name in self.draws if name not in shown]
         hidden = curve_panels.spline_columns(model.dataset)
         naive = self._view.contrast
         missing = (np.nan, np.nan) if naive else ()
@@ -297,6 +323,7 @@ class RegressionFit(Fit):
                 ],
             ),
             self._ratios(hidden),
+            Panel("Random effects", COLUMNS, [self._row(name) for name in model.random_effects]),
             *curve_panels.panels(self._view),
             Panel(
                 "Reliability of one reading",

@@ -1,5 +1,7 @@
 """Each row's true covariates, given its measurements, its outcome and all the other rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ ROUNDING = 1e-13  # an inner variance below this belongs to a value that was mea
 
 
 def true_values(posterior: Posterior) -> pd.DataFrame:
-    posterior = Posterior(posterior.model.given_truth(), posterior.points)
+    posterior = replace(posterior, model=posterior.model.given_truth())
     dataset = posterior.model.dataset
     latents, discrete = dataset.measurement.latents, dataset.measurement.discrete
     if not (latents or discrete):
@@ -21,10 +23,7 @@ def true_values(posterior: Posterior) -> pd.DataFrame:
         )
     means, variances = np.empty((2, len(latents), dataset.rows))
     chances = np.zeros((len(discrete.levels) if discrete else 0, dataset.rows))
-    sorter = posterior.sorter(dataset)
-    for rows in sorter.blocks(posterior.size):
-        segment = sorter.row_by_row(rows)
-        found = posterior.describe(segment, moments=bool(latents))
+    for rows, segment, found in posterior.with_moments():
         weights = normalised(found.log_weight + found.log_likelihood)[0] / posterior.size
         for k, x in enumerate(latents):
             centres, spreads = found.means[k], found.variances[k]

@@ -13,6 +13,7 @@ from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, without_errors
 from fastme.model.model import Model
 from fastme.results.blocks import Posterior
+from fastme.results.clustered import posterior_of
 from fastme.sampling.mode import find_mode
 
 
@@ -30,11 +31,11 @@ class View:
         return self.model.dataset
 
     def posterior(self, draws: int | None = None) -> Posterior:
-        whole = Posterior(self.model, self.points.reshape(len(self.points), -1))
+        whole = posterior_of(self.model, self.points.reshape(len(self.points), -1))
         return whole if draws is None else whole.thinned(whole_number("draws", draws, 1))
 
     def exact_posterior(self) -> Posterior:
-        return Posterior(self.model, self.exact_points.reshape(len(self.points), -1))
+        return posterior_of(self.model, self.exact_points.reshape(len(self.points), -1))
 
     @property
     def contrast(self) -> dict[str, tuple[float, float]]:

@@ -37,8 +37,7 @@ def assume(
     def best_fit() -> dict[str, float]:
         with listen():  # the sweep's own fits give any warnings
             model = build_model(read_dataset(formula, data, family, stated, offset, robust))
-        mode = find_mode(model.density(), model.search_start()).centre
-        return dict(zip(model.names, model.values_at(mode[:, None])[:, 0].tolist(), strict=True))
+        return model.named(find_mode(model.density(), model.search_start()).centre)
 
     bars = outcome_bars(used, parsed, family)
     request = SweepRequest(names, variable, kind, table, used, bars, best_fit)
