@@ -42,6 +42,8 @@ def family_from(args: Namespace) -> Any:
             f"--family {args.family} needs --event COLUMN: 1 for an event, 0 if censored."
         )
     named = {flag: unquote(v) if isinstance(v, str) else v for flag, v in given.items()}
+    if "strata" in named:
+        named["strata"] = [unquote(name) for name in args.strata]
     return getattr(fastme, class_name)(**named)
 
 

@@ -15,7 +15,7 @@ FAMILIES = {
     "poisson": ("Poisson", ()),
     "negative_binomial": ("NegativeBinomial", ()),
     "weibull": ("Weibull", ("event", "entry")),
-    "cox": ("Cox", ("event", "entry")),
+    "cox": ("Cox", ("event", "entry", "strata")),
 }
 
 # Each format, and the endings of its files' names. Any other name is taken for text.
@@ -172,6 +172,12 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         ("--offset", "added to the linear predictor, such as log person-years"),
     ):
         add(flag, metavar="COLUMN", help=meaning)
+    add(
+        "--strata",
+        action="append",
+        metavar="COLUMN",
+        help="cox: a baseline hazard for each level; repeat it to cross columns",
+    )
     add(
         "--no-robust",
         dest="robust",

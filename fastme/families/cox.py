@@ -4,50 +4,29 @@ Time is replaced by a clock: the cumulative baseline hazard of a partial-likelih
 clock the baseline is nearly flat, so a few steps describe it, whatever its shape in time.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from fastme.families.base import FirstFit, RoughFit, Setting
-from fastme.families.outcome import Outcome
+from fastme.data.table import Table
+from fastme.exceptions import InputError
+from fastme.families.base import FirstFit, RoughFit, Setting, Spread, check_names
+from fastme.families.clock import Clock
+from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, exp
-from fastme.families.risk_sets import PartialFit, RiskSets
-from fastme.families.survival import Survival, history
+from fastme.families.risk_sets import Stratum, fit_partial
+from fastme.families.steps import NUDGE, narrowest_prior, on_clocks, understated
+from fastme.families.strata import Rows, Stratification, by_stratum, entry_of
+from fastme.families.survival import Survival, history, strata_with_events
+from fastme.numerics.least_squares import independent, triangular_factor
 from fastme.parameters.priors import Prior
+from fastme.parameters.tape import Value
 from fastme.parameters.transforms import Parameter, Parameters
 
-MOST_STEPS, EVENTS_PER_STEP = 12, 3
-COARSE = 0.02  # tied events that take this share of those at risk are known only to an interval
 STEP_WIDTH = 2.5  # of a log hazard's prior, around the clock's own
-CORNERS = 32  # of the straight pieces over which a restricted mean is summed
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Straight between `times`, which run from the first entry, through the ticks, to the end."""
-
-    times: np.ndarray
-    readings: np.ndarray
-    rates: np.ndarray  # the mean speed over each step; the last goes on beyond the follow-up
-
-    def at(self, time: np.ndarray) -> np.ndarray:
-        beyond = np.maximum(time - self.times[-1], 0) * self.rates[-1]
-        return np.interp(time, self.times, self.readings) + beyond
-
-    def time_at(self, reading: np.ndarray) -> np.ndarray:
-        beyond = np.maximum(reading - self.readings[-1], 0) / self.rates[-1]
-        return np.interp(reading, self.readings, self.times) + beyond
-
-    def corners(self, knots: np.ndarray) -> np.ndarray:
-        """A few times, from 0 and with those of `knots`, between which it is nearly straight."""
-        times, readings = self.times, self.readings
-        kept = np.union1d(np.searchsorted(readings, knots), [0, len(times) - 1])
-        size = readings + readings[-1] / 100  # early errors count more, for rows at high risk
-        for _ in range(CORNERS - len(kept)):
-            misses = np.abs(np.interp(times, times[kept], readings[kept]) - readings) / size
-            kept = np.union1d(kept, misses.argmax())
-        return np.union1d(times[kept], 0)
+LEAST_VARIATION = 1e-6  # the share of a column's sd that must lie within strata
 
 
 @dataclass(frozen=True)
@@ -60,133 +39,184 @@ class Cox(Survival):
     ----------
     event, entry : str
         As for `Weibull`.
+    strata : str or list of str
+        A column, each of whose levels has its own baseline hazard; or several, for one at each
+        combination of their levels. There may be up to 100 strata.
 
     Examples
     --------
     >>> family = Cox(event="died", entry="age_at_entry")
+    >>> by_site = Cox(event="died", strata="site")
     """
+
+    strata: str | Sequence[str] | None = None
 
     name = "cox"
     title = "Cox proportional hazards"
     has_baseline = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.strata, list | tuple):
+            for name in self.strata:
+                check_names(self, strata=0 if name is None else name)
+            object.__setattr__(self, "strata", tuple(dict.fromkeys(self.strata)))
+        else:
+            check_names(self, strata=self.strata)
+        if self.event in self.strata_columns:
+            raise InputError(
+                f"{self.event!r} is both the event and a stratum, which would compare those who "
+                "had it only with each other. Stratify by something known at the start."
+            )
+
+    @property
+    def strata_columns(self) -> tuple[str, ...]:
+        return (self.strata,) if isinstance(self.strata, str) else tuple(self.strata or ())
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().columns, *self.strata_columns]))
+
+    @property
+    def exposure_columns(self) -> tuple[str, ...]:
+        """Strata that differ in their hazard may well differ in x."""
+        return (*super().exposure_columns, *self.strata_columns)
+
+    def read_related(self, table: Table, outcome: Outcome) -> dict[str, np.ndarray]:
+        related = {name: table.numbers(name).copy() for name in super().exposure_columns}
+        return related | (outcome.strata.indicators(table) if outcome.strata else {})
+
+    def read(self, observed: Observed) -> Outcome:
+        outcome, table = super().read(observed), observed.table
+        if not self.strata_columns:
+            return outcome
+        strata = Stratification.of(table, self.strata_columns)
+        return replace(outcome, strata=strata, context=strata.context(table, history(outcome)[2]))
+
+    def read_context(self, table: Table, outcome: Outcome) -> np.ndarray:
+        entry = super().read_context(table, outcome)
+        return outcome.strata.context(table, entry) if outcome.strata else entry
 
     def lay_out(self, outcome: Outcome) -> Outcome:
         """The rest waits for the covariates."""
         return replace(outcome, kernels=("cox", "cox_interval"))
 
     def prepare(self, outcome: Outcome, setting: Setting) -> Outcome:
-        sets = RiskSets.of(*history(outcome))
-        fit = sets.fit(setting.columns(), np.broadcast_to(setting.offset, len(sets.event)))
-        outcome = replace(_on_clock(outcome, sets, fit.risk), understated=_understated(sets, fit))
-        return replace(outcome, is_provisional=setting.is_noisy)
+        strata, columns = strata_with_events(outcome), setting.columns()
+        if outcome.strata:
+            columns = columns / self._spread_within(strata, columns)[:, None]  # for the ridge
+        fit = fit_partial(strata, columns, np.broadcast_to(setting.offset, len(outcome.values)))
+        outcome = replace(
+            outcome,
+            understated=understated(strata, fit),
+            narrowest_prior=narrowest_prior(strata, fit) if len(strata) > 1 else 0.0,
+            is_provisional=setting.is_noisy,
+        )
+        return on_clocks(outcome, strata, fit.risk)
+
+    def _spread_within(self, strata: Sequence[Stratum], columns: np.ndarray) -> np.ndarray:
+        """Each column's share of its sd that lies within strata, where alone rows are compared."""
+        if not len(columns):
+            return np.empty(0)
+        parts = [columns[:, rows][:, sets.end > sets.start] for _, rows, sets in strata]
+        within = np.hstack([part - part.mean(axis=1, keepdims=True) for part in parts])
+        shares = within.std(axis=1) / columns.std(axis=1)
+        tolerances = LEAST_VARIATION / np.maximum(shares, LEAST_VARIATION / 2)
+        kept = independent(triangular_factor(list(within)), tolerances)
+        for j in sorted(set(range(len(columns))).difference(kept)):
+            given = ", given those before it," if shares[j] > LEAST_VARIATION else ""
+            raise InputError(
+                f"Column {j + 1} of the formula's {len(columns)}{given} is constant within each "
+                f"stratum of {' and '.join(map(repr, self.strata_columns))} that has events, so "
+                "the baseline hazards absorb its effect. Drop it from the formula, or leave out "
+                "strata= to estimate it."
+            )
+        return shares
 
     def settle(self, outcome: Outcome, first: FirstFit) -> Outcome:
-        """Rebuild the clock from each row's posterior mean of exp(eta).
+        """Rebuild the clocks from each row's posterior mean of exp(eta).
 
         That mean is the rate at which the row's log likelihood falls as its exposure grows.
         """
-        earlier = outcome.columns.copy()
-        nudge = 1e-5 * np.maximum(earlier[0], outcome.clock.readings[1])
+        strata, earlier = strata_with_events(outcome), outcome.columns.copy()
+        nudge = np.full(len(outcome.values), NUDGE)
+        for code, rows, _ in strata:
+            clock = outcome.clocks[code]
+            first_rise = clock.stretch * clock.readings[1]
+            nudge[rows] *= np.maximum(earlier[0, rows] - clock.origin, first_rise)
         earlier[2] -= nudge
         fall = first.log_joint(outcome) - first.log_joint(replace(outcome, columns=earlier))
         risk = fall / (nudge * first.own[np.searchsorted(outcome.knots, earlier[2]) - 1])
         risk = np.maximum(risk, 1e-9 * np.median(risk))
-        settled = _on_clock(outcome.as_read, RiskSets.of(*history(outcome)), risk)
-        return replace(settled, understated=outcome.understated)
+        settled = on_clocks(outcome.as_read, strata, risk)
+        return replace(
+            settled, understated=outcome.understated, narrowest_prior=outcome.narrowest_prior
+        )
 
     def add_parameters(
         self, parameters: Parameters, outcome: Outcome, fit: RoughFit
     ) -> list[Parameter]:
-        rates = enumerate(outcome.clock.rates.tolist(), 1)
-        prior = Prior("lognorm", shapes=(STEP_WIDTH * fit.level_stretch,))
-        return [parameters.positive(f"baseline[{j}]", 1.0, prior, unit=rate) for j, rate in rates]
+        width = max(STEP_WIDTH * fit.level_stretch, outcome.narrowest_prior)
+        prior = Prior("lognorm", shapes=(width,))
+        return [
+            parameters.positive(name, 1.0, prior, unit=rate)
+            for clock in outcome.clocks.values()
+            for name, rate in zip(clock.names, clock.rates.tolist(), strict=True)
+        ]
+
+    def kernel_parameters(
+        self, own: list[Parameter], outcome: Outcome, spread: Spread
+    ) -> list[Value]:
+        stretches = [clock.stretch for clock in outcome.clocks.values() for _ in clock.rates]
+        return [p.value if s == 1 else p.value / s for p, s in zip(own, stretches, strict=True)]
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
-        """The area under the survival curve, to the end of the follow-up."""
-        ends = [
-            np.maximum(time, eta.context) for time in outcome.clock.corners(outcome.knots[1:-1])
-        ]
-        pieces = [
-            (end - start, self._cumulative(end, eta.own, outcome) - at_start)
-            for start, end in pairwise(ends)
-            for at_start in [self._cumulative(start, eta.own, outcome)]
-        ]
+        """The area under the survival curve, to the end of the follow-up of all strata."""
+        end = float(outcome.values.max())
+        mean = np.maximum(entry_of(eta.context), np.full(eta.mu.shape, end))
+        for rows, clock, part in _by_clock(eta, outcome):
+            mean[..., rows, :] = _restricted_mean(part, clock, end)
+        return mean
 
-        def time_left(at: np.ndarray) -> np.ndarray:
-            risk, alive, total = exp(at), np.ones(at.shape), np.zeros(at.shape)
-            for length, hazard in pieces:
-                rise = np.maximum(hazard * risk, 1e-12)
-                dying = -alive * np.expm1(-rise)
-                total += length * dying / rise
-                alive -= dying
-            return total
+    def _since_entry(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        hazard = np.zeros(eta.mu.shape[-2:])
+        for rows, clock, part in _by_clock(eta, outcome):
+            until = time if len(time) == 1 else time[rows]
+            at_entry = clock.cumulative(part.context, part.own)
+            hazard[rows] = np.maximum(clock.cumulative(until, part.own) - at_entry, 0)
+        return hazard
 
-        return eta.context + eta.average(time_left, sharpness=0.6)
-
-    def _cumulative(self, time: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        return _in_each_step(outcome.clock.at(time), outcome) @ own
-
-    def _time_at(self, cumulative: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        starts = np.maximum(outcome.knots[:-1], 0)
-        reached = _in_each_step(starts[:, None], outcome) @ own
-        step = np.zeros(cumulative.shape, np.uint8)
-        for at_knot in reached[1:]:
-            step += cumulative > at_knot
-        before, hazard = (np.take_along_axis(of, step, axis=0) for of in (reached, own))
-        return outcome.clock.time_at(starts[step] + (cumulative - before) / hazard)
+    def _time_after(self, further: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        time = np.full(further.shape, np.inf)
+        for rows, clock, part in _by_clock(eta, outcome):
+            reached = clock.cumulative(part.context, part.own) + further[rows]
+            time[rows] = clock.time_at(reached, part.own)
+        return time
 
 
-def _in_each_step(reading: np.ndarray, outcome: Outcome) -> np.ndarray:
-    starts = np.maximum(outcome.knots[:-1], 0)
-    return np.clip(reading, starts, outcome.knots[1:]) - starts
+def _by_clock(eta: Eta, outcome: Outcome) -> Iterator[tuple[Rows, Clock, Eta]]:
+    """Each stratum's rows, with its own hazards and plain entry times; none if it had no events."""
+    for code, rows in by_stratum(eta.context):
+        if clock := outcome.clocks.get(code):
+            part = eta.take(rows, slice(None))
+            own, entry = clock.hazards(eta.own), entry_of(part.context)
+            yield rows, clock, replace(part, own=own, context=entry)
 
 
-def _on_clock(outcome: Outcome, sets: RiskSets, risk: np.ndarray) -> Outcome:
-    """The steps and the coarse ticks depend on the outcome alone, and not on `risk`."""
-    (time, event, entry), (rises, missed) = history(outcome), sets.hazards(risk)
-    readings, times = np.append(0, np.cumsum(rises)), np.append(entry.min(), sets.ticks)
-    edges = _step_edges(sets.counts)
-    rates = np.diff(readings[edges]) / np.diff(times[edges])
-
-    is_coarse = (sets.counts > 1) & (sets.counts >= COARSE * sets.at_risk(np.ones(len(time))))
-    tick = sets.end - 1
-    in_interval = (event == 1) & is_coarse[tick]
-    at_a_time = event * ~in_interval
-    columns = [
-        readings[sets.end] - at_a_time * missed[tick],
-        np.where(in_interval, readings[tick], event),
-        readings[sets.start],
+def _restricted_mean(eta: Eta, clock: Clock, last: float) -> np.ndarray:
+    ends = [np.maximum(time, eta.context) for time in clock.corners(last)]
+    pieces = [
+        (end - start, clock.cumulative(end, eta.own) - clock.cumulative(start, eta.own))
+        for start, end in pairwise(ends)
     ]
-    words = f" The baseline hazard is free, and is reported as its mean over {len(rates)} spans."
-    if coarse := np.count_nonzero(in_interval):
-        words += f" {coarse:,} tied events are taken to lie between their time and the one before."
-    return replace(
-        outcome,
-        columns=np.stack(columns),
-        kernel_of_row=in_interval.astype(int),
-        log_normaliser=at_a_time * np.log(rises / np.diff(times))[tick],
-        knots=np.array([-np.inf, *readings[edges[1:-1]], np.inf]),  # `settle` reaches below 0
-        clock=Clock(np.append(times, time.max()), np.append(readings, readings[-1]), rates),
-        words=outcome.words + words,
-    )
 
+    def time_left(at: np.ndarray) -> np.ndarray:
+        risk, alive, total = exp(at), np.ones(at.shape), np.zeros(at.shape)
+        for length, hazard in pieces:
+            rise = np.maximum(hazard * risk, 1e-12)
+            dying = -alive * np.expm1(-rise)
+            total += length * dying / rise
+            alive -= dying
+        return total
 
-def _understated(sets: RiskSets, fit: PartialFit) -> np.ndarray:
-    """Each slope's standard error in the partial likelihood, over that with a few steps.
-
-    A step takes the differences between its risk sets for information. Small sets differ most.
-    """
-    curvature = fit.curvature.copy()
-    for first, last in pairwise(_step_edges(sets.counts)):
-        means, counts = fit.means[:, first:last], sets.counts[first:last]
-        apart = means - (means @ counts / counts.sum())[:, None]
-        curvature += (apart * counts) @ apart.T
-    return np.sqrt(np.diag(np.linalg.inv(fit.curvature)) / np.diag(np.linalg.inv(curvature)))
-
-
-def _step_edges(counts: np.ndarray) -> np.ndarray:
-    """The number of ticks before each step and after the last, for equal numbers of events."""
-    events = np.cumsum(counts)
-    steps = int(np.clip(events[-1] // EVENTS_PER_STEP, 1, MOST_STEPS))
-    ends = np.searchsorted(events, np.arange(1, steps + 1) * events[-1] // steps) + 1
-    return np.unique([0, *ends])
+    return eta.context + eta.average(time_left, sharpness=0.6)

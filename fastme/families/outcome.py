@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from fastme.data.containers import Column
 from fastme.data.table import Table
 from fastme.exceptions import InputError
+from fastme.families.clock import Clock
+from fastme.families.strata import Stratification
 from fastme.parameters.tape import Value, dot
 
 
@@ -67,6 +68,7 @@ class Outcome:
     time_unit: float = 1.0
     context: np.ndarray | None = None  # see `Family.read_context`
     censoring: np.ndarray | None = None  # 1 where the outcome is below `values`, -1 where above
+    strata: Stratification | None = None  # of a baseline hazard
     is_yes_no: bool = False
     normal_kernel: int | None = None  # the one of `kernels`, if any, that is normal around eta
     is_quicker_sorted: bool = False  # the kernel shares work among adjacent rows of one value
@@ -75,7 +77,8 @@ class Outcome:
     weights: np.ndarray | None = None  # of each row's log likelihood, if not 1
     excess: float = 0.0  # the spread beyond the family's, in the family's own measure
     blur: Blur | None = None
-    clock: Any = None
+    clocks: dict[int, Clock] = field(default_factory=dict)  # of each stratum with an event
+    narrowest_prior: float = 0.0  # the least sd for the log of a baseline hazard
     understated: np.ndarray | None = None  # a factor that each slope's sd is known to lack
     is_provisional: bool = False  # it waits for `Family.settle`
     original: "Outcome | None" = None  # before `Family.prepare`
@@ -83,6 +86,12 @@ class Outcome:
     @property
     def as_read(self) -> "Outcome":
         return self.original or self
+
+    @property
+    def clock(self) -> Clock:
+        """Of a Cox model with no strata."""
+        (clock,) = self.clocks.values()
+        return clock
 
     @property
     def is_normal(self) -> bool:

@@ -1,10 +1,13 @@
 """Who is at risk at each time with an event, and Efron's (1977) partial likelihood over them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from fastme.families.strata import Rows
 from fastme.numerics.newton import maximise
 
 FURTHEST = 200.0  # of a linear predictor
@@ -17,7 +20,7 @@ class PartialFit:
 
     risk: np.ndarray  # exp(eta)
     curvature: np.ndarray
-    means: np.ndarray  # (column, tick): over those at risk, weighted by their risk
+    means: list[np.ndarray]  # each stratum's `RiskSets.means`
 
 
 @dataclass(frozen=True)
@@ -54,29 +57,23 @@ class RiskSets:
         reached = np.append(0, np.cumsum(rises))
         return reached[self.end] - reached[self.start] - self.event * missed[self.end - 1]
 
-    def fit(self, columns: np.ndarray, offset: np.ndarray) -> "PartialFit":
-        """`columns` is (column, row), centred."""
+    def partial(self, columns: np.ndarray, eta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log partial likelihood, its gradient in the slopes, and minus its Hessian."""
+        risk = np.exp(eta)
+        means, expected = self._means_at_each_event(columns, risk), risk * self.exposure(risk)
+        curvature = (columns * expected) @ columns.T - means @ means.T
+        value = self.event @ eta - np.log(self._risk_at_each_event(risk)).sum()
+        return value, columns @ (self.event - expected), curvature
 
-        def predictor(slopes: np.ndarray) -> np.ndarray:
-            return np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST)
+    def means(self, columns: np.ndarray, risk: np.ndarray) -> np.ndarray:
+        """(column, tick): over those at risk, weighted by their risk."""
+        firsts = np.cumsum(self.counts) - self.counts
+        sums = np.add.reduceat(self._means_at_each_event(columns, risk), firsts, axis=1)
+        return sums / self.counts
 
-        def means_at_risk(risk: np.ndarray) -> np.ndarray:
-            sums = np.reshape(
-                [self._at_each_event(risk * x) for x in columns], (-1, self.counts.sum())
-            )
-            return sums / self._risk_at_each_event(risk)
-
-        def objective(slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            risk = np.exp(eta := predictor(slopes))
-            means, expected = means_at_risk(risk), risk * self.exposure(risk)
-            curvature = (columns * expected) @ columns.T - means @ means.T
-            value = self.event @ eta - np.log(self._risk_at_each_event(risk)).sum()
-            return value, columns @ (self.event - expected), curvature
-
-        slopes, curvature = maximise(objective, np.zeros(len(columns)), RIDGE)
-        risk = np.exp(predictor(slopes))
-        sums = np.add.reduceat(means_at_risk(risk), np.cumsum(self.counts) - self.counts, axis=1)
-        return PartialFit(risk, curvature, sums / self.counts)
+    def _means_at_each_event(self, columns: np.ndarray, risk: np.ndarray) -> np.ndarray:
+        sums = np.reshape([self._at_each_event(risk * x) for x in columns], (-1, self.counts.sum()))
+        return sums / self._risk_at_each_event(risk)
 
     @cached_property
     def _turns(self) -> tuple[np.ndarray, np.ndarray]:
@@ -96,3 +93,29 @@ class RiskSets:
 
     def _failing(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.end, values * self.event, len(self.ticks) + 1)[1:]
+
+
+class Stratum(NamedTuple):
+    """Rows that share a baseline hazard."""
+
+    code: int
+    rows: Rows
+    sets: RiskSets
+
+
+def fit_partial(strata: Sequence[Stratum], columns: np.ndarray, offset: np.ndarray) -> PartialFit:
+    """`columns` is (column, row), centred."""
+    parts = [(rows, sets, columns[:, rows]) for _, rows, sets in strata]
+
+    def predictor(slopes: np.ndarray) -> np.ndarray:
+        return np.clip(slopes @ columns + offset, -FURTHEST, FURTHEST)
+
+    def objective(slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        eta = predictor(slopes)
+        terms = (sets.partial(x, eta[rows]) for rows, sets, x in parts)
+        values, gradients, curvatures = zip(*terms, strict=True)
+        return sum(values), np.sum(gradients, axis=0), np.sum(curvatures, axis=0)
+
+    slopes, curvature = maximise(objective, np.zeros(len(columns)), RIDGE)
+    risk = np.exp(predictor(slopes))
+    return PartialFit(risk, curvature, [sets.means(x, risk[rows]) for rows, sets, x in parts])

@@ -14,7 +14,8 @@ from fastme.families.counts import log_mean_exp
 from fastme.families.links import LOG_HAZARD, TIMES
 from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, Noise, exp
-from fastme.families.risk_sets import RiskSets
+from fastme.families.risk_sets import RiskSets, Stratum
+from fastme.families.strata import by_stratum, entry_of
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,10 @@ class Survival(Family):
         return _read_entry(table, self.entry if self.entry in table.names else None, outcome.name)
 
     def events(self, outcome: Outcome, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sets = RiskSets.of(*history(outcome))
-        return sets.event, sets.exposure(np.exp(eta))
+        exposure = np.zeros(len(eta))
+        for _, rows, sets in strata_with_events(outcome):
+            exposure[rows] = sets.exposure(np.exp(eta[rows]))
+        return history(outcome)[1], exposure
 
     def survival(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         hazard = self._since_entry(time, eta, outcome)
@@ -83,30 +86,36 @@ class Survival(Family):
 
     def draw(self, eta: Eta, outcome: Outcome, noise: Noise) -> np.ndarray:
         further = -np.log1p(-noise.uniform(eta.mu.shape)) * exp(-eta.sample(noise))
-        reached = self._cumulative(eta.context, eta.own, outcome) + further
-        return self._time_at(reached, eta.own, outcome)
+        return self._time_after(further, eta, outcome)
 
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
         hazard = self._since_entry(y, eta, outcome)
         return eta.average_tail(lambda at: -np.expm1(-hazard * exp(at)))
 
+    @abstractmethod
     def _since_entry(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        at_entry = self._cumulative(eta.context, eta.own, outcome)
-        return np.maximum(self._cumulative(time, eta.own, outcome) - at_entry, 0)
+        """The (row, draw) hazard from entry to (row, 1) times, where the inner eta is 0."""
 
     @abstractmethod
-    def _cumulative(self, time: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        """The (row, draw) cumulative hazard where the inner eta is 0, at (row, 1) times."""
-
-    @abstractmethod
-    def _time_at(self, cumulative: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
-        """The inverse of `_cumulative`."""
+    def _time_after(self, further: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        """The inverse of `_since_entry`."""
 
 
 def history(outcome: Outcome) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's time, 1 for an event or 0, and its entry time, in the data's units."""
     assert outcome.censoring is not None and outcome.context is not None
-    return outcome.values, outcome.censoring + 1, outcome.context
+    return outcome.values, outcome.censoring + 1, entry_of(outcome.context)
+
+
+def strata_with_events(outcome: Outcome) -> list[Stratum]:
+    """An outcome with no strata has one."""
+    assert outcome.context is not None
+    time, event, entry = history(outcome)
+    return [
+        Stratum(code, rows, RiskSets.of(time[rows], event[rows], entry[rows]))
+        for code, rows in by_stratum(outcome.context)
+        if event[rows].any()
+    ]
 
 
 def _read_entry(table: Table, column: str | None, like: str | None) -> np.ndarray:

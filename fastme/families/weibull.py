@@ -80,6 +80,14 @@ class Weibull(Survival):
 
         return eta.context + eta.average(time_left, sharpness=0.3 / min(eta.own[0].min(), 1))
 
+    def _since_entry(self, time: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        at_entry = self._cumulative(eta.context, eta.own, outcome)
+        return np.maximum(self._cumulative(time, eta.own, outcome) - at_entry, 0)
+
+    def _time_after(self, further: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
+        reached = self._cumulative(eta.context, eta.own, outcome) + further
+        return self._time_at(reached, eta.own, outcome)
+
     def _cumulative(self, time: np.ndarray, own: np.ndarray, outcome: Outcome) -> np.ndarray:
         return (time / outcome.time_unit) ** own[0]
 

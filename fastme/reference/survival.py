@@ -16,8 +16,12 @@ def weibull(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) ->
 def cox(dataset: Dataset, values: Values, mu: np.ndarray, s2: np.ndarray) -> np.ndarray:
     """The baseline applies at eta = 0, so give an "Intercept" that makes that the average row."""
     outcome, event = dataset.y, history(dataset.y)[1]
-    (end, start, entry), knots = outcome.columns, outcome.knots  # on the clock
-    steps = [values[f"baseline[{j}]"] / rate for j, rate in enumerate(outcome.clock.rates, 1)]
+    (end, start, entry), knots = outcome.columns, outcome.knots  # on the clocks' axis
+    steps = [
+        values[name] / (rate * clock.stretch)
+        for clock in outcome.clocks.values()
+        for name, rate in zip(clock.names, clock.rates, strict=True)
+    ]
 
     def since_entry(t: np.ndarray) -> np.ndarray:
         later, earlier = (np.clip(at[:, None], knots[:-1], knots[1:]) for at in (t, entry))

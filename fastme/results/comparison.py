@@ -8,6 +8,8 @@ import pandas as pd
 
 from fastme.exceptions import InputError
 from fastme.families.links import TIMES
+from fastme.families.strata import stratum_of
+from fastme.families.survival import history
 from fastme.guards import guarded
 from fastme.model.dataset import Dataset
 from fastme.results.loo import HIGH_K, error_of_sum
@@ -110,6 +112,7 @@ def _matching_rows(first: Dataset, second: Dataset, pair: str) -> np.ndarray:
         candidates = [order]
     for candidate in candidates:
         if np.array_equal(_outcomes(first), _outcomes(second)[:, candidate]):
+            _check_strata(first, second, candidate, pair)
             return candidate
     raise InputError(
         f"{pair} have different outcomes, so their densities can't be compared. Fit both to the "
@@ -117,7 +120,18 @@ def _matching_rows(first: Dataset, second: Dataset, pair: str) -> np.ndarray:
     )
 
 
+def _check_strata(first: Dataset, second: Dataset, order: np.ndarray, pair: str) -> None:
+    if first.y.context is None or second.y.context is None:
+        return
+    ours, theirs = stratum_of(first.y.context), stratum_of(second.y.context)[order]
+    if not np.array_equal(pd.factorize(ours)[0], pd.factorize(theirs)[0]):
+        raise InputError(
+            f"{pair} have different strata. A Cox baseline is made from the very times that it "
+            "would be scored on, so finer strata always seem to win. Give both the same strata."
+        )
+
+
 def _outcomes(dataset: Dataset) -> np.ndarray:
     y, none = dataset.y, np.zeros(dataset.rows)
-    entry = y.context if dataset.family.support is TIMES else None
+    entry = history(y)[2] if dataset.family.support is TIMES else None
     return np.stack([none if part is None else part for part in (y.values, y.censoring, entry)])
