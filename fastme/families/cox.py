@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from fastme.data.table import Table
 from fastme.exceptions import InputError
+from fastme.families.axis import NUDGE, on_clocks
 from fastme.families.base import FirstFit, RoughFit, Setting, Spread, check_names
 from fastme.families.clock import Clock
 from fastme.families.outcome import Observed, Outcome
 from fastme.families.predictive import Eta, exp
 from fastme.families.risk_sets import Stratum, fit_partial
-from fastme.families.steps import NUDGE, narrowest_prior, on_clocks, understated
+from fastme.families.steps import CLEAR_PULL, choose_edges, narrowest_prior, pull, understated
 from fastme.families.strata import Rows, Stratification, by_stratum, entry_of
 from fastme.families.survival import Survival, history, strata_with_events
 from fastme.numerics.least_squares import independent, triangular_factor
@@ -101,18 +103,32 @@ class Cox(Survival):
         """The rest waits for the covariates."""
         return replace(outcome, kernels=("cox", "cox_interval"))
 
+    def check(
+        self, outcome: Outcome, fit: RoughFit, is_exact: np.ndarray, labels: pd.Index
+    ) -> Iterator[str]:
+        if is_exact.all() or not outcome.strata or len(strata := strata_with_events(outcome)) == 1:
+            return
+        if (sds := pull(strata, choose_edges(strata, is_noisy=True))) > CLEAR_PULL:
+            yield (
+                f"With {len(strata)} strata of this size, the slopes are corrected too little for "
+                f"the errors: by about {sds:.1f} sd at a reliability of 2/3 and a hazard ratio of "
+                "2 for an sd, and by more if either is more extreme. Merge some strata, or use a "
+                f"random effect instead, as (1 | {self.strata_columns[0]})."
+            )
+
     def prepare(self, outcome: Outcome, setting: Setting) -> Outcome:
         strata, columns = strata_with_events(outcome), setting.columns()
         if outcome.strata:
             columns = columns / self._spread_within(strata, columns)[:, None]  # for the ridge
         fit = fit_partial(strata, columns, np.broadcast_to(setting.offset, len(outcome.values)))
+        edges = choose_edges(strata, setting.is_noisy)
         outcome = replace(
             outcome,
-            understated=understated(strata, fit),
-            narrowest_prior=narrowest_prior(strata, fit) if len(strata) > 1 else 0.0,
+            understated=understated(strata, edges, fit),
+            narrowest_prior=narrowest_prior(strata, edges, fit),
             is_provisional=setting.is_noisy,
         )
-        return on_clocks(outcome, strata, fit.risk)
+        return on_clocks(outcome, strata, edges, fit.risk)
 
     def _spread_within(self, strata: Sequence[Stratum], columns: np.ndarray) -> np.ndarray:
         """Each column's share of its sd that lies within strata, where alone rows are compared."""
@@ -148,7 +164,7 @@ class Cox(Survival):
         fall = first.log_joint(outcome) - first.log_joint(replace(outcome, columns=earlier))
         risk = fall / (nudge * first.own[np.searchsorted(outcome.knots, earlier[2]) - 1])
         risk = np.maximum(risk, 1e-9 * np.median(risk))
-        settled = on_clocks(outcome.as_read, strata, risk)
+        settled = on_clocks(outcome.as_read, strata, choose_edges(strata, is_noisy=True), risk)
         return replace(
             settled, understated=outcome.understated, narrowest_prior=outcome.narrowest_prior
         )
