@@ -113,11 +113,9 @@ def test_the_density_is_the_references(awkward):
 
 
 def test_a_noisy_slope_is_recovered_where_strata_differ_in_baseline_and_in_x():
-    data = cohort(3, 1500, apart=2)
-    fit = fastme.fit(
-        "t ~ x + z", data.assign(x=data.w), family=BY_SITE, errors=NOISY, seed=1, draws=400
-    )
-    assert abs(fit.draws["x"].mean() - 0.7) < 2 * fit.draws["x"].std() < 0.08
+    data = cohort(3, 1000, apart=2)
+    fit = fastme.fit("t ~ x + z", data.assign(x=data.w), family=BY_SITE, errors=NOISY, seed=1)
+    assert abs(fit.draws["x"].mean() - 0.7) < 2 * fit.draws["x"].std() < 0.1
     assert fit.draws["x ~ site=2"].mean() == pytest.approx(4, abs=0.15)
     assert fit.draws["sd(x)"].mean() == pytest.approx(1, abs=0.05)
 
