@@ -21,6 +21,7 @@ GENERATORS = [
     simulate.proportional,
     simulate.misclassified,
 ]
+CLUSTERED = [(simulate.clusters, "site"), (simulate.longitudinal, "id")]
 
 
 def assert_mean(values, expected):
@@ -173,6 +174,106 @@ def test_records_follow_the_rows_of_the_rates():
     assert_mean((data["y"] - 0.5 * data["z"])[x == 3], 1 + sample.truth["C(x)[T.3]"])
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("generator", "factor"), CLUSTERED)
+def test_clustered_samples_are_seeded_in_every_family(generator, factor, family):
+    first, again, other = (generator(7, family=family, seed=seed) for seed in (1, 1, 2))
+    assert first.data.equals(again.data)
+    assert not first.data.equals(other.data)
+    assert first.data[factor].nunique() == 7
+    assert len(first.true_values) == len(first.data)
+    assert first.formula.endswith(f" + (1 | {factor})")
+    assert first.truth[f"sd(Intercept | {factor})"] == 1
+
+
+def left_over(sample):
+    """What the random effects and the noise add to a Gaussian outcome."""
+    data, x, truth = sample.data, sample.true_values["x"], sample.truth
+    time = data.get("time", 0)
+    terms = {"Intercept": 1, "x": x, "z": data["z"], "time": time, "x:time": x * time}
+    return data["y"] - sum(truth.get(name, 0) * column for name, column in terms.items())
+
+
+def by_place(values, size):
+    """Each cluster's first row, then its second, and so on. The clusters are independent."""
+    return np.reshape(np.asarray(values), (-1, size)).T
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+@pytest.mark.parametrize("cluster_sd", [0, 1.5])
+def test_the_moments_of_sites(cluster_sd, skewed):
+    options = {"shared": 0.7, "reliability": 0.8, "cluster_sd": cluster_sd, "skewed": skewed}
+    sample = simulate.clusters(50_000, size=3, seed=1, **options)
+    data = sample.data
+    x, z, w, rest, site = (
+        by_place(values, 3)
+        for values in (
+            sample.true_values["x"],
+            data["z"],
+            data["x"],
+            left_over(sample),
+            data["site"],
+        )
+    )
+    assert (site == np.arange(50_000)).all()
+    assert sample.errors["x"].sd == pytest.approx(0.5)
+    for values, expected in [
+        (x[0] ** 2, 1),
+        (x[0] * z[0], 0.3),
+        (x[0] * x[1], 0.91 * 0.7),
+        (x.prod(axis=0), skewed * (0.91 * 0.7) ** 1.5),
+        ((w - x)[0] ** 2, 0.25),
+        ((w - x)[0] * (w - x)[1], 0),
+        (rest[0], 0),
+        (rest[0] ** 2, cluster_sd**2 + 1),
+        (rest[0] * rest[1], cluster_sd**2),
+        (rest.prod(axis=0), skewed * cluster_sd**3),
+        (rest[0] * x[1], 0),
+    ]:
+        assert_mean(values, expected)
+
+
+def test_a_sites_effect_is_on_the_scale_of_the_link():
+    sample = simulate.clusters(50_000, size=2, family="poisson", slope=0, cluster_sd=0.5, seed=1)
+    y, mean = by_place(sample.data["y"], 2), np.exp(0.5 + 0.5**2 / 2 + 0.5**2 / 2)
+    assert_mean(y[0], mean)
+    assert_mean(y[0] * y[1], mean**2 * np.exp(0.5**2))
+
+
+@pytest.mark.parametrize("time_sd", [0, 0.8])
+def test_the_moments_of_visits(time_sd):
+    options = {"cluster_sd": 1.5, "time_sd": time_sd, "interaction": -0.4}
+    sample = simulate.longitudinal(50_000, visits=3, seed=1, **options)
+    times, rest = np.array([0, 0.5, 1]), by_place(left_over(sample), 3)
+    assert (times == by_place(sample.data["time"], 3).T).all()
+    assert sample.formula == f"y ~ x * time + z + ({'1 + time' if time_sd else '1'} | id)"
+    assert sample.truth.get("sd(time | id)", 0) == time_sd
+    together = sample.truth.get("corr(Intercept, time | id)", 0) * 1.5 * time_sd
+    for i, s in enumerate(times):
+        assert_mean(rest[i], 0)
+        assert_mean(rest[i] * by_place(sample.true_values["x"], 3)[0], 0)
+        for j, t in enumerate(times[: i + 1]):
+            expected = 1.5**2 + (s + t) * together + s * t * time_sd**2 + (i == j)
+            assert_mean(rest[i] * rest[j], expected)
+
+
+@pytest.mark.parametrize(("readings", "columns"), [(1, ["x"]), (3, ["w1", "w2", "w3"])])
+def test_a_baseline_is_read_for_each_subject(readings, columns):
+    sample = simulate.longitudinal(20_000, visits=2, readings=readings, reliability=0.8, seed=1)
+    data = sample.data.assign(true=sample.true_values["x"])
+    assert sample.errors["x"].subject == "id"
+    assert (data.drop(columns=["y", "time"]).groupby("id").nunique() == 1).all(axis=None)
+    first = data[data["time"] == 0]
+    assert_mean(first["true"] ** 2, 1)
+    assert_mean(first["true"] * first["z"], 0.3)
+    errors = first[columns].sub(first["true"], axis=0)
+    for name in columns:
+        assert_mean(errors[name] ** 2, 0.25)
+    assert_mean(errors.mean(axis=1) ** 2, 0.25 / readings)
+    if readings == 1:
+        assert stats.kstest(errors["x"] / first["x_err"], "norm").pvalue > 0.001
+
+
 @pytest.mark.filterwarnings("ignore::fastme.ConvergenceWarning")
 def test_a_study_scores_a_misclassified_factor():
     fitters = {"corrected": lambda sample, seed: sample.fit(draws=200, chains=2, seed=seed)}
@@ -201,6 +302,15 @@ def test_a_study_scores_a_misclassified_factor():
         (simulate.detection_limit, {"below": 1}, "below must be"),
         (simulate.proportional, {"cv": 20}, "log=True"),
         (simulate.misclassified, {"rates": [[0.9, 0.2], [0.1, 0.8]]}, "sum to 1"),
+        (simulate.clusters, {"size": 0}, "size must be"),
+        (simulate.clusters, {"n": 10**6, "size": 10**6}, "the limit is"),
+        (simulate.clusters, {"shared": 1}, "shared must be"),
+        (simulate.clusters, {"cluster_sd": -1}, "cluster_sd must be"),
+        (simulate.clusters, {"family": "poisson", "cluster_sd": 100}, "other effects"),
+        (simulate.longitudinal, {"visits": 1}, "at least 2"),
+        (simulate.longitudinal, {"readings": 0}, "at least 1"),
+        (simulate.longitudinal, {"n": 10**4, "visits": 10**4, "readings": 50}, "the limit is"),
+        (simulate.longitudinal, {"time_sd": -1}, "time_sd must be"),
     ],
 )
 def test_bad_input(generator, options, message):

@@ -1,5 +1,6 @@
 """Seeded samples with a known truth, each with the model that describes it."""
 
+from fastme.simulate.clustered import clusters, longitudinal
 from fastme.simulate.designs import (
     curve,
     detection_limit,
@@ -13,10 +14,12 @@ from fastme.simulate.simulation import Simulation
 
 __all__ = [
     "Simulation",
+    "clusters",
     "contaminated",
     "curve",
     "detection_limit",
     "error_bars",
+    "longitudinal",
     "misclassified",
     "proportional",
     "reliability_ratio",

@@ -81,10 +81,19 @@ def normal_x(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
     return rng.normal(Z_CORRELATION * z, np.sqrt(1 - Z_CORRELATION**2))
 
 
+def skewed_noise(rng: np.random.Generator, n: int) -> np.ndarray:
+    """With mean 0 and variance 1."""
+    return (rng.gamma(GAMMA_SHAPE, size=n) - GAMMA_SHAPE) / np.sqrt(GAMMA_SHAPE)
+
+
+def related_to(z: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """An x of variance 1, from z and a part of its own that has variance 1."""
+    return Z_CORRELATION * z + np.sqrt(1 - Z_CORRELATION**2) * own
+
+
 def skewed_x(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
     """With the mean, variance and correlation of `normal_x`."""
-    own = (rng.gamma(GAMMA_SHAPE, size=len(z)) - GAMMA_SHAPE) / np.sqrt(GAMMA_SHAPE)
-    return Z_CORRELATION * z + np.sqrt(1 - Z_CORRELATION**2) * own
+    return related_to(z, skewed_noise(rng, len(z)))
 
 
 def lognormal_x(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
@@ -102,6 +111,40 @@ def family_named(name: str) -> Any:
     return FAMILIES[name]
 
 
+class Outcome:
+    """How y follows from x and z. Its options are checked before any sample is drawn."""
+
+    def __init__(self, family: str, effect: Effect, trials: int | None, censored: float) -> None:
+        self.family, self.kind, self.effect = family, family_named(family), effect
+        if trials is not None and self.kind.support is not SUCCESSES:
+            raise InputError("trials is for family='logistic' only. Leave it out.")
+        self.trials = None if trials is None else whole_number("trials", trials, 1)
+        self.censored = number("censored", censored, "from 0 to below 1", lambda c: 0 <= c < 1)
+
+    def sample(
+        self, x: np.ndarray, z: np.ndarray, rng: np.random.Generator, rest: np.ndarray | float = 0.0
+    ) -> Simulation:
+        """`rest` is what other terms add to the linear predictor."""
+        kind, effect, (intercept, own, draw) = self.kind, self.effect, OUTCOMES[self.family]
+        truth = {"Intercept": intercept, **effect.coefficients, "z": Z_SLOPE} | own
+        eta = intercept + effect(x) + Z_SLOPE * z + rest
+        if kind.support in (COUNTS, TIMES) and np.abs(eta).max() > MAX_LINEAR_PREDICTOR:
+            others = ", with the other effects," * bool(np.any(rest))
+            raise InputError(
+                f"A slope of {effect.slope:g}{others} gives rates beyond e^30. Use smaller effects."
+            )
+
+        columns, model = {"y": draw(rng, eta, self.trials or 1)}, self.family
+        if self.trials:
+            columns["trials"], model = np.full(len(z), self.trials), kind(trials="trials")
+        if kind.support is TIMES:
+            columns, model = _censor(columns["y"], self.censored, rng), kind("event")
+        if kind.has_baseline or not effect.coefficients:  # a spline's level moves with its knots
+            del truth["Intercept"]
+        data, true = pd.DataFrame(columns | {"z": z}), pd.DataFrame({"x": x})
+        return Simulation(data, truth, {}, f"y ~ {effect.term} + z", model, true, true_curve=effect)
+
+
 def exact_sample(
     n: int,
     family: str,
@@ -112,29 +155,8 @@ def exact_sample(
     draw_x: TrueX = normal_x,
 ) -> Simulation:
     """The outcome and z, before x is measured."""
-    kind = family_named(family)
-    intercept, own, draw = OUTCOMES[family]
-    if trials is not None and kind.support is not SUCCESSES:
-        raise InputError("trials is for family='logistic' only. Leave it out.")
-    censored = number("censored", censored, "from 0 to below 1", lambda value: 0 <= value < 1)
-    truth = {"Intercept": intercept, **effect.coefficients, "z": Z_SLOPE} | own
-    z = rng.standard_normal(n)
-    x = draw_x(rng, z)
-    eta = intercept + effect(x) + Z_SLOPE * z
-    if kind.support in (COUNTS, TIMES) and np.abs(eta).max() > MAX_LINEAR_PREDICTOR:
-        raise InputError(f"A slope of {effect.slope:g} gives rates beyond e^30. Use a smaller one.")
-
-    counts = 1 if trials is None else whole_number("trials", trials, 1)
-    columns, model = {"y": draw(rng, eta, counts)}, family
-    if trials is not None:
-        columns["trials"], model = np.full(n, counts), kind(trials="trials")
-    if kind.support is TIMES:
-        columns, model = _censor(columns["y"], censored, rng), kind("event")
-    if kind.has_baseline or not effect.coefficients:  # a spline's level moves with its knots
-        del truth["Intercept"]
-    data = pd.DataFrame(columns | {"z": z})
-    formula = f"y ~ {effect.term} + z"
-    return Simulation(data, truth, {}, formula, model, pd.DataFrame({"x": x}), true_curve=effect)
+    outcome, z = Outcome(family, effect, trials, censored), rng.standard_normal(n)
+    return outcome.sample(draw_x(rng, z), z, rng)
 
 
 def _censor(times: np.ndarray, share: float, rng: np.random.Generator) -> Columns:

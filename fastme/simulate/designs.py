@@ -1,6 +1,5 @@
 """The ways of measuring a cohort's x."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import fastme
-from fastme.arguments import number, whole_number, yes_or_no
+from fastme.arguments import number, yes_or_no
 from fastme.errors.rate_matrix import read_matrix
 from fastme.errors.uneven import LARGEST_CV
 from fastme.exceptions import InputError
@@ -25,7 +24,8 @@ from fastme.simulate.cohort import (
     normal_x,
     skewed_x,
 )
-from fastme.simulate.simulation import MAX_ROWS, Simulation, start
+from fastme.simulate.readings import Reader, error_sd, replicator, uneven_bars
+from fastme.simulate.simulation import Simulation, start
 
 RATES = ((0.85, 0.1, 0.05), (0.1, 0.8, 0.1), (0.05, 0.1, 0.85))
 
@@ -70,8 +70,10 @@ def replicates(
     ['y', 'event', 'z', 'w1', 'w2']
     """
     n, rng = start(n, seed)
-    read = _replicator(n, reliability, readings, repeated)
-    return read(exact_sample(n, family, Effect.line(slope), trials, censored, rng), rng)
+    read = replicator(n, reliability, readings, repeated)
+    return _replicated(
+        exact_sample(n, family, Effect.line(slope), trials, censored, rng), read, rng
+    )
 
 
 @guarded
@@ -114,9 +116,9 @@ def curve(
     [0.0, 0.0, 1.6]
     """
     n, rng = start(n, seed)
-    read, effect = _replicator(n, reliability, readings, repeated), Effect.spline(slope, shape)
+    read, effect = replicator(n, reliability, readings, repeated), Effect.spline(slope, shape)
     draw_x = skewed_x if yes_or_no("skewed", skewed) else normal_x
-    return read(exact_sample(n, family, effect, trials, censored, rng, draw_x), rng)
+    return _replicated(exact_sample(n, family, effect, trials, censored, rng, draw_x), read, rng)
 
 
 @guarded
@@ -153,7 +155,7 @@ def error_bars(
     ['x', 'y']
     """
     n, rng = start(n, seed)
-    sizes = {"x": _error_sd(reliability)}
+    sizes = {"x": error_sd(reliability)}
     if number("outcome_error", outcome_error, "of at least 0", lambda value: value >= 0):
         if family_named(family).support is not REAL:
             raise InputError("Only a Gaussian outcome has error bars. Leave out outcome_error.")
@@ -162,7 +164,7 @@ def error_bars(
     exact = exact_sample(n, family, Effect.line(slope), trials, censored, rng)
     data, errors = exact.data.assign(x=exact.true_values["x"]), {}
     for name, size in sizes.items():
-        sd = size * rng.uniform(0.5, 1.5, n) / np.sqrt(13 / 12)  # the uniform's mean square
+        sd = uneven_bars(size, n, rng)
         if ratio == 1:
             data[name], bars = rng.normal(data[name], sd), {f"{name}_err": sd}
             errors[name] = fastme.Known(sd=f"{name}_err")
@@ -207,7 +209,7 @@ def detection_limit(
     """
     n, rng = start(n, seed)
     below = number("below", below, "from 0 to below 1", lambda value: 0 <= value < 1)
-    sd = _error_sd(reliability)
+    sd = error_sd(reliability)
     exact = exact_sample(n, family, Effect.line(slope), trials, censored, rng)
     values = rng.normal(exact.true_values["x"], sd)
     limit = np.quantile(values, below)
@@ -294,26 +296,7 @@ def misclassified(
     return replace(exact, data=data, errors=errors)
 
 
-def _replicator(
-    n: int, reliability: float, readings: int, repeated: float
-) -> Callable[[Simulation, np.random.Generator], Simulation]:
-    """What reads x repeatedly. The sizes are checked before any sample is drawn."""
-    readings = whole_number("readings", readings, 2)
-    if n * readings > 10 * MAX_ROWS:
-        raise InputError(f"n times readings is {n * readings:,}; the limit is {10 * MAX_ROWS:,}.")
-    repeated = number("repeated", repeated, "above 0 and at most 1", lambda value: 0 < value <= 1)
-    sd = _error_sd(reliability)
-
-    def read(exact: Simulation, rng: np.random.Generator) -> Simulation:
-        values = rng.normal(exact.true_values["x"].to_numpy(), sd, (readings, n))
-        values[1:, rng.permutation(n)[max(round(repeated * n), 1) :]] = np.nan
-        columns = {f"w{visit}": reading for visit, reading in enumerate(values, 1)}
-        data = pd.concat([exact.data, pd.DataFrame(columns)], axis=1)
-        return replace(exact, data=data, errors={"x": fastme.Replicates(*columns)})
-
-    return read
-
-
-def _error_sd(reliability: float) -> float:
-    ratio = number("reliability", reliability, "above 0 and at most 1", lambda r: 0 < r <= 1)
-    return float(np.sqrt(1 / ratio - 1))
+def _replicated(exact: Simulation, read: Reader, rng: np.random.Generator) -> Simulation:
+    columns = read(exact.true_values["x"].to_numpy(), rng)
+    data = pd.concat([exact.data, pd.DataFrame(columns)], axis=1)
+    return replace(exact, data=data, errors={"x": fastme.Replicates(*columns)})
