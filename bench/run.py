@@ -30,13 +30,13 @@ import numpy as np
 from peers import problem
 from peers.cells import PEERS, Cell, cells
 from timing import best_of, duration, figure, machine, pin_to_one_core, table, timed, with_tables
-from workloads import CURVES, MAIN, WORKLOADS
+from workloads import CLUSTERED, CURVES, EVERY, MAIN
 
 import fastme
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "speed.md"
-MEASURED = WORKLOADS | {workload.name: workload for workload in CURVES}
+TABLES = {"curves": CURVES, "clusters": CLUSTERED}  # by their markers in PAGE
 FORMS = ("latent", "collapsed")
 MOST_DRAWS = 500_000  # a chain, in a rate run: the ESS of more takes too long to compute
 MOST_PEER_DRAWS = 20_000
@@ -79,7 +79,7 @@ def describe(draws: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
 
 
 def measure_fastme(name: str, target: float, seed: int) -> Result:
-    workload = MEASURED[name]
+    workload = EVERY[name]
     arguments = workload.arguments() | {"robust": False}  # the model that the peers fit
     fit = partial(fastme.fit, data=workload.data(), **arguments, seed=seed)
     result, wait = timed(fit)
@@ -100,7 +100,7 @@ def measure_fastme(name: str, target: float, seed: int) -> Result:
 
 def measure_peer(cell: Cell, target: float, seed: int) -> Result:
     peer = importlib.import_module(f"peers.with_{cell.peer}")
-    task = problem.load(cell.workload, MEASURED[cell.workload].data(), cell.form)
+    task = problem.load(cell.workload, EVERY[cell.workload].data(), cell.form)
     sample, compiling = timed(lambda: peer.compile_model(task, cell, seed))
     run, sampling = timed(lambda: sample(cell.draws))
     longer = min(int(target / 2 / run.seconds), MOST_PEER_DRAWS // cell.draws)
@@ -227,7 +227,7 @@ def rate_table(comparisons: list[Comparison], kind: str) -> str:
             best = comparison.best(form, kind)
             label = f"{figure(best.rate(kind))} ({best.sampler})" if best else None
             rows[-1] += [label, comparison.ratio(form, kind)]
-    main = [c for c in comparisons if MEASURED[c.ours.workload] in MAIN]
+    main = [c for c in comparisons if EVERY[c.ours.workload] in MAIN]
     if any(c.peers for c in main):
         rows.append(["geometric mean, logistic and linear", None])
         for form in FORMS:
@@ -251,8 +251,8 @@ def wait_table(comparisons: list[Comparison]) -> str:
     return table(["workload", "fastme", "its later calls", "quickest peer", "ratio"], rows)
 
 
-def curve_table(comparisons: list[Comparison]) -> str:
-    """Rates and waits side by side, since the curved workloads have no collapsed peer."""
+def latent_table(comparisons: list[Comparison]) -> str:
+    """Rates and waits side by side, for workloads that have no collapsed peer."""
     rows = []
     for comparison in comparisons:
         ours, best = comparison.ours, comparison.best("latent")
@@ -264,12 +264,20 @@ def curve_table(comparisons: list[Comparison]) -> str:
     return table(["workload", *header], rows)
 
 
+def tables_of(names: list[str]) -> list[str]:
+    """The page's tables whose workloads are all among these."""
+    return [marker for marker, group in TABLES.items() if all(w.name in names for w in group)]
+
+
 def write_page(comparisons: list[Comparison], hardware: str) -> None:
-    curves = [c for c in comparisons if MEASURED[c.ours.workload] in CURVES and c.peers]
-    if len(curves) < len(CURVES):
-        sys.exit("Nothing was written: the table needs every curved workload, and a peer.")
-    text = f"{curve_table(curves)}\n\n{hardware}"
-    PAGE.write_text(with_tables(PAGE.read_text("utf-8"), {"curves": text}), "utf-8")
+    compared = {c.ours.workload: c for c in comparisons if c.peers}
+    tables = {
+        marker: f"{latent_table([compared[w.name] for w in TABLES[marker]])}\n\n{hardware}"
+        for marker in tables_of(list(compared))
+    }
+    if not tables:
+        sys.exit("Nothing was written: a table needs every one of its workloads, and a peer.")
+    PAGE.write_text(with_tables(PAGE.read_text("utf-8"), tables), "utf-8")
 
 
 def report(comparisons: list[Comparison]) -> None:
@@ -335,20 +343,20 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1)
     add("--json", type=Path, metavar="FILE", help="write every cell's figures here")
     add("--chart", type=Path, metavar="FILE", help="draw the rates here, as a PNG")
-    add("--write", action="store_true", help="rewrite the table of curves in docs/speed.md")
+    add("--write", action="store_true", help="rewrite docs/speed.md's curves or clusters")
     add("--cell", nargs=3, help=argparse.SUPPRESS)
     add("--installed", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.names = [name for name in MEASURED if any(part in name for part in args.filter or [""])]
+    args.names = [name for name in EVERY if any(part in name for part in args.filter or [""])]
     if not args.names:
-        parser.error(f"the filter matches none of {', '.join(MEASURED)}")
+        parser.error(f"the filter matches none of {', '.join(EVERY)}")
     for path in (args.json, args.chart):
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
     if args.peer_python and not shutil.which(args.peer_python):
         parser.error(f"there is no program {args.peer_python}")
     if args.write:  # so that a missing marker shows before the run
-        with_tables(PAGE.read_text("utf-8"), {"curves": ""})
+        with_tables(PAGE.read_text("utf-8"), dict.fromkeys(tables_of(args.names), ""))
     return args
 
 

@@ -1,6 +1,6 @@
 """How fastme scales: with rows, cores and draws; in memory; and against the machine's limits.
 
-python bench/scaling.py [kernel growth cores memory start interrupt]
+python bench/scaling.py [kernel growth cores memory subjects start interrupt]
 
 Each measurement runs in a process of its own. Linux only, since it pins cores and reads /proc.
 """
@@ -21,11 +21,11 @@ from typing import Any
 
 import numpy as np
 from timing import THREAD_LIMITS, best_of, duration, machine, table, timed
-from workloads import CURVES, WORKLOADS
+from workloads import CLUSTERED, EVERY, TIMES, WORKLOADS
 
 import fastme
 
-EVERY = WORKLOADS | {workload.name: workload for workload in CURVES}
+PEAK_COLUMNS = ["data MB", "draws MB", "peak MB", "of 4 data + 2 draws", "fit", "summary()"]
 
 
 def apart(job: Callable[..., Any], *arguments: Any, cores: int = 1) -> Any:
@@ -180,10 +180,17 @@ def memory() -> str:
         [f"{case[0]}, {case[1]:,} rows, {4 * case[2]:,} draws", *apart(peak, *case)]
         for case in cases
     ]
-    return table(
-        ["memory", "data MB", "draws MB", "peak MB", "of 4 data + 2 draws", "fit", "summary()"],
-        lines,
-    )
+    return table(["memory", *PEAK_COLUMNS], lines)
+
+
+def subjects() -> str:
+    """The time and memory of one default fit with random effects."""
+    lines = [
+        [f"{w.name}, {count:,}", *apart(peak, w.name, count * len(TIMES), 2000, False)[:-1]]
+        for w in CLUSTERED
+        for count in (1000, 10_000, 100_000)
+    ]
+    return table(["subjects", *PEAK_COLUMNS[:-1]], lines)
 
 
 def fit_and_print(name: str) -> list[float]:
@@ -269,7 +276,8 @@ def interrupt() -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (kernel, growth, cores, memory, start, interrupt)}
+    every = kernel, growth, cores, memory, subjects, start, interrupt
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     for name in parser.parse_args().parts or parts:

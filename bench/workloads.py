@@ -4,6 +4,7 @@ workload = WORKLOADS["logistic_replicates"]
 fit = fastme.fit(data=workload.data(), **workload.arguments(), seed=1)
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +27,9 @@ KNOTS = [-1.59, -0.6, -0.01, 0.58, 1.58]
 SPLINE = f"ns(x, knots={KNOTS})"
 HEIGHTS = {f"{SPLINE}[{k}]": height for k, height in enumerate([-0.6, -0.7, -0.5, 0.3], 1)}
 CURVE_PRIOR_SD = 2.5  # of every coefficient in the curved workloads, for fastme and the peers
+
+# Every subject's visits. They are centred, as a user of the peers would do to help them mix.
+TIMES = np.linspace(-1, 1, 6)
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,36 @@ def _cohort(
     )
 
 
+def _visits(
+    name: str,
+    outcome: Callable[[np.ndarray, np.random.Generator], Columns],
+    family: str,
+    formula: str,
+    truth: dict[str, float],
+) -> Workload:
+    """500 subjects at 6 visits, with an exact z and a baseline x that was read twice."""
+
+    def simulate(rows: int, rng: np.random.Generator) -> Columns:
+        n, of = rows // len(TIMES), defaultdict(float, truth)
+        z, first, second = rng.standard_normal((3, n))
+        x = 0.4 * z + 0.9 * rng.standard_normal(n)
+        w1, w2 = x + 0.7 * rng.standard_normal((2, n))
+        r = of["corr(Intercept, time | id)"]
+        level = of["Intercept"] + of["x"] * x + of["z"] * z + of["sd(Intercept | id)"] * first
+        trend = of["time"] + of["x:time"] * x
+        trend += of["sd(time | id)"] * (r * first + np.sqrt(1 - r**2) * second)
+        subject, time = np.repeat(np.arange(n), len(TIMES)), np.tile(TIMES, n)
+        columns = {"id": subject, "time": time, "w1": w1[subject], "w2": w2[subject]}
+        return outcome(level[subject] + trend[subject] * time, rng) | columns | {"z": z[subject]}
+
+    def model() -> dict[str, Any]:
+        # The peers have no shift, and with so few subjects it would move the intercept.
+        error = fastme.Replicates("w1", "w2", shift=False, subject="id")
+        return {"family": family, "errors": {"x": error}}
+
+    return Workload(name, 500 * len(TIMES), simulate, formula, truth, model)
+
+
 def _curve_priors(*terms: str) -> dict[str, Any]:
     return dict.fromkeys(["Intercept", *terms], stats.norm(0, CURVE_PRIOR_SD))
 
@@ -243,4 +277,22 @@ CURVES = (
         },
     ),
 )
+CLUSTERED = (  # nor are these
+    _visits(
+        "logistic_visits",
+        _logistic,
+        "logistic",
+        "y ~ x + time + z + (1 | id)",
+        {"Intercept": -0.5, "x": 0.8, "time": 0.3, "z": 0.4, "sd(Intercept | id)": 1.0},
+    ),
+    _visits(
+        "gaussian_slopes",
+        _linear,
+        "gaussian",
+        "y ~ x * time + z + (1 + time | id)",
+        {"Intercept": 1.0, "x": 0.8, "time": 0.5, "z": 0.4, "x:time": 0.3, "sigma": 1.0}
+        | {"sd(Intercept | id)": 1.0, "sd(time | id)": 0.6, "corr(Intercept, time | id)": 0.3},
+    ),
+)
 WORKLOADS = {workload.name: workload for workload in (*MAIN, *OTHER_FAMILIES)}
+EVERY = WORKLOADS | {workload.name: workload for workload in (*CURVES, *CLUSTERED)}

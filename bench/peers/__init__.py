@@ -7,4 +7,8 @@ correlations. Both run in float64. The latents are centred, which was faster for
 
 The curved workloads have only the latent form, and the priors on the outcome's coefficients that
 fastme is given. In quadratic_lopsided the latents are non-centred, which was faster.
+
+The clustered workloads have only the latent form too, with half-t(3, 2.5) on the effects' sds and
+LKJ(2) on their correlation. In gaussian_slopes a subject's intercept is centred on its regression.
+Its slope, and the intercept in logistic_visits, are non-centred. That was fastest for both peers.
 """

@@ -68,6 +68,8 @@ _ONLY_FORM = {
     "weibull_replicates": "latent",
     "logistic_spline": "latent",
     "quadratic_lopsided": "latent",
+    "logistic_visits": "latent",
+    "gaussian_slopes": "latent",
 }
 
 

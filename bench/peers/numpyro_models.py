@@ -8,7 +8,7 @@ from jax import Array
 from jax.scipy.special import erfc
 from jax.typing import ArrayLike
 from numpyro import factor, sample
-from workloads import CURVE_PRIOR_SD, KNOTS
+from workloads import CURVE_PRIOR_SD, KNOTS, TIMES
 
 from peers.problem import NODES, WEIGHTS, Data
 
@@ -137,6 +137,29 @@ def weibull_latent(d: Data) -> None:
     log_hazard = _replicates_latent(d) + shape * d["log_time"]  # cumulative
     events = d["event"].sum() * jnp.log(shape)
     factor("y", events + jnp.sum(d["event"] * log_hazard - jnp.exp(log_hazard)))
+
+
+def _effect_sd(*shape: int) -> Array:
+    return sample("effect_sd", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)).expand(shape))
+
+
+def visits_latent(d: Data) -> None:
+    beta, x = _coefficients("beta", 4), _replicated_x(d)
+    effect = _effect_sd() * sample("level", dist.Normal().expand((d["N"],)))
+    level = beta[:2] @ d["Z"].T + beta[3] * x + effect
+    _bernoulli(d["y"], level + beta[2] * TIMES[:, None])
+
+
+def slopes_latent(d: Data) -> None:
+    beta, x, sd = _coefficients("beta", 5), _replicated_x(d), _effect_sd(2)
+    r = sample("effect_corr", dist.Uniform(-1, 1))
+    factor("lkj", jnp.log1p(-(r**2)))
+    mean = beta[:2] @ d["Z"].T + beta[3] * x
+    level = sample("level", dist.Normal(mean, sd[0]))
+    own = jnp.sqrt(1 - r**2) * sample("trend", dist.Normal().expand((d["N"],)))
+    trend = beta[2] + beta[4] * x + sd[1] * (r * (level - mean) / sd[0] + own)
+    gaps = len(TIMES) * (d["level"] - level) ** 2 + TIMES @ TIMES * (d["trend"] - trend) ** 2
+    _normal("y", d["y"].size, d["residual_ss"] + gaps.sum(), _scale("sigma") ** 2)
 
 
 def _replicates_collapsed(d: Data) -> tuple[Array, Array]:

@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
-from workloads import ERROR_COV, HEIGHTS, KNOTS
+from workloads import ERROR_COV, HEIGHTS, KNOTS, TIMES
 
 # Gauss-Hermite rule for an expectation under N(0, 1).
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 WEIGHTS /= WEIGHTS.sum()
+
+# What a model may have beside `beta`, in the order of a problem's names.
+SCALES, CORRELATION = ("sigma", "shape", "effect_sd"), "effect_corr"
 
 Data = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A model's name, its data, and the names of `beta` (exact terms first) and any scale."""
+    """A model's name, its data, and the names of `beta` (exact terms first) and the rest."""
 
     model: str
     data: Data
@@ -38,6 +41,8 @@ class Problem:
 
 def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
     """`Z` always holds a column of ones, then the exact covariates."""
+    if "id" in frame:
+        return _subjects(workload, frame)
     if "w2" in frame:  # rows measured once come first
         frame = frame.iloc[np.argsort(frame["w2"].notna().to_numpy(), kind="stable")]
     exact = ["x1", "x2"] if workload == "logistic_plain" else list(frame.filter(regex=r"^z\d*$"))
@@ -71,9 +76,7 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
             data |= {"to_powers": _to_powers()}
         else:
             names += {"linear": ["x", "sigma"], "weibull": ["x", "shape"]}.get(model, ["x"])
-        visits = frame[["w1", "w2"]]
-        data |= {"w": visits.mean(axis=1).to_numpy(), "m": visits.count(axis=1).to_numpy()}
-        data |= {"within_ss": visits.var(axis=1).sum(), "within_df": int(visits["w2"].count())}
+        data |= _replicates(frame)
     if model == "weibull":  # centring log t parts the shape from the intercept
         event, log_time = frame["event"].to_numpy(float), np.log(data["y"])
         centre = np.average(log_time, weights=event)
@@ -81,6 +84,28 @@ def load(workload: str, frame: pd.DataFrame, form: str) -> Problem:
     if form == "collapsed":
         data |= _summaries(data, logistic=model != "linear")
     return Problem(f"{model}_{form}", data, names)
+
+
+def _replicates(frame: pd.DataFrame) -> Data:
+    visits = frame[["w1", "w2"]]
+    means = {"w": visits.mean(axis=1).to_numpy(), "m": visits.count(axis=1).to_numpy()}
+    return means | {"within_ss": visits.var(axis=1).sum(), "within_df": int(visits["w2"].count())}
+
+
+def _subjects(workload: str, frame: pd.DataFrame) -> Problem:
+    """`Z` has a row for each subject, and `y` is (visit, subject), so no model needs an index."""
+    first, y = frame.drop_duplicates("id"), frame.pivot(index="time", columns="id", values="y")
+    z = np.column_stack([np.ones(len(first)), first["z"]])
+    data = {"N": len(z), "P": 2, "Z": z, "y": np.ascontiguousarray(y)} | _replicates(first)
+    names = ["Intercept", "z", "time", "x"]
+    if workload == "logistic_visits":
+        return Problem("visits_latent", data, [*names, "sd(Intercept | id)"])
+    # Each subject's own line, and the squares about those lines, stand in for its rows. Since the
+    # times are centred, the errors in a line's level and trend are independent.
+    (trend, level), squares, *_ = np.polyfit(TIMES, data["y"], 1, full=True)
+    data |= {"level": level, "trend": trend, "residual_ss": squares.sum()}
+    effects = ["sd(Intercept | id)", "sd(time | id)", "corr(Intercept, time | id)"]
+    return Problem("slopes_latent", data, [*names, "x:time", "sigma", *effects])
 
 
 def _to_powers() -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
-from workloads import CURVE_PRIOR_SD, KNOTS
+from workloads import CURVE_PRIOR_SD, KNOTS, TIMES
 
 from peers.problem import NODES, WEIGHTS, Data
 
@@ -119,6 +119,28 @@ def weibull_latent(d: Data) -> None:
     log_hazard = _replicates_latent(d) + shape * d["log_time"]  # cumulative
     events = d["event"].sum() * pt.log(shape)
     pm.Potential("y", events + pt.sum(d["event"] * log_hazard - pt.exp(log_hazard)))
+
+
+def _effect_sd(*shape: int) -> Tensor:
+    return pm.HalfStudentT("effect_sd", nu=3, sigma=2.5, shape=shape, initval=np.ones(shape))
+
+
+def visits_latent(d: Data) -> None:
+    beta, x = _coefficients("beta", 4), _replicated_x(d)
+    level = d["Z"] @ beta[:2] + beta[3] * x + _effect_sd() * pm.Normal("level", shape=d["N"])
+    pm.Bernoulli("y", logit_p=level + beta[2] * TIMES[:, None], observed=d["y"])
+
+
+def slopes_latent(d: Data) -> None:
+    beta, x, sd = _coefficients("beta", 5), _replicated_x(d), _effect_sd(2)
+    r = pm.Uniform("effect_corr", -1, 1)
+    pm.Potential("lkj", pt.log1p(-(r**2)))
+    mean = d["Z"] @ beta[:2] + beta[3] * x
+    level = pm.Normal("level", mean, sd[0], shape=d["N"])
+    own = pt.sqrt(1 - r**2) * pm.Normal("trend", shape=d["N"])
+    trend = beta[2] + beta[4] * x + sd[1] * (r * (level - mean) / sd[0] + own)
+    gaps = len(TIMES) * (d["level"] - level) ** 2 + TIMES @ TIMES * (d["trend"] - trend) ** 2
+    _normal("y", d["y"].size, d["residual_ss"] + gaps.sum(), _scale("sigma") ** 2)
 
 
 def _replicates_collapsed(d: Data) -> list[tuple[Tensor, Tensor]]:

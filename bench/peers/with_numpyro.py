@@ -14,7 +14,7 @@ from numpyro.infer.hmc import HMCState
 
 from peers import numpyro_models
 from peers.cells import Cell, Run, Sampler
-from peers.problem import Problem
+from peers.problem import CORRELATION, SCALES, Problem
 
 WARMUP = 1000  # NumPyro has no default; this is what its examples use
 
@@ -43,8 +43,10 @@ def compile_model(problem: Problem, cell: Cell, seed: int) -> Sampler:
 
     def step(state: HMCState, _: None) -> tuple[HMCState, tuple[jax.Array, jax.Array]]:
         state = kernel.sample(state, (), {})
-        scales = [jnp.exp(state.z[name]) for name in ("sigma", "shape") if name in state.z]
-        return state, (jnp.hstack([state.z["beta"], *scales]), state.diverging)
+        others = [jnp.exp(state.z[name]) for name in SCALES if name in state.z]
+        if CORRELATION in state.z:  # from its logit on -1 to 1
+            others.append(jnp.tanh(state.z[CORRELATION] / 2))
+        return state, (jnp.hstack([state.z["beta"], *others]), state.diverging)
 
     # One compiled stretch serves warm-up and draws, so that they can be timed apart.
     length = math.gcd(warmup, cell.draws)

@@ -10,16 +10,18 @@ from timing import timed
 
 from peers import pymc_models
 from peers.cells import Cell, Run, Sampler
-from peers.problem import Problem
+from peers.problem import CORRELATION, SCALES, Problem
 
 
 def compile_model(problem: Problem, cell: Cell, seed: int) -> Sampler:
-    keep = ["beta", *(name for name in ("sigma", "shape") if name in problem.names)]
     with pm.Model() as model:
         getattr(pymc_models, problem.model)(problem.data)
+    keep = [name for name in ("beta", *SCALES, CORRELATION) if name in model.named_vars]
     start = {}
     if problem.latent_start is not None:
-        start = {"initial_points": {"u": problem.latent_start}, "jitter_rvs": {model["u"]}}
+        # Unless the effects are jittered too, a gradient is 0, and nutpie rejects the start.
+        latents = {model[name] for name in ("u", "level", "trend") if name in model.named_vars}
+        start = {"initial_points": {"u": problem.latent_start}, "jitter_rvs": latents}
     run = partial(
         nutpie.sample,
         nutpie.compile_pymc_model(model, backend="numba", var_names=keep, **start),
