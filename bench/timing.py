@@ -81,13 +81,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
+def marked(page: str, name: str) -> re.Match[str]:
+    """Its group is what stands between <!-- name --> and the next <!-- end -->."""
+    if found := re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", page, re.DOTALL):
+        return found
+    raise SystemExit(f"The page has no <!-- {name} --> ... <!-- end --> for its table.")
+
+
 def with_tables(page: str, tables: dict[str, str]) -> str:
-    """Replace what stands between each <!-- name --> and the next <!-- end -->."""
+    """Replace what is marked with each name."""
     for name, text in tables.items():
-        marked = re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-        if marked is None:
-            raise SystemExit(f"The page has no <!-- {name} --> ... <!-- end --> for its table.")
-        page = f"{page[: marked.start(1)]}\n{text}\n\n{page[marked.end(1) :]}"
+        start, end = marked(page, name).span(1)
+        page = f"{page[:start]}\n{text}\n\n{page[end:]}"
     return page
 
 

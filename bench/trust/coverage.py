@@ -65,6 +65,17 @@ def _of_grid(cell: Cell, rng: np.random.Generator) -> tuple[dict[str, Any], floa
     return simulate(cell[0], cell[1], GRID_ROWS, rng, GRID_SLOPE).arguments(), GRID_SLOPE
 
 
+def covers(fit: fastme.RegressionFit, slope: float) -> bool:
+    lower, upper = np.quantile(fit.draws["x"], [0.025, 0.975])
+    return lower <= slope <= upper
+
+
+def naive_covers(fit: fastme.RegressionFit, slope: float) -> bool:
+    """As in summary(), without the cost of its diagnostics."""
+    estimate, sd = fit._view.naive["x"]
+    return abs(estimate - slope) <= 1.96 * sd
+
+
 def cover(cell: Cell, fits: int) -> Coverage:
     rng, is_line = generator("coverage", *cell, fits), cell in CELLS
     covered = naive = widened = 0
@@ -77,12 +88,10 @@ def cover(cell: Cell, fits: int) -> Coverage:
             if not (is_by_chance(refusal) or "validated rows" in str(refusal)):
                 raise
             continue
-        lower, upper = np.quantile(fit.draws["x"], [0.025, 0.975])
-        covered += lower <= slope <= upper
+        covered += covers(fit, slope)
         widened += fit.info["widened"] != 1
-        if is_line:  # as in summary(), without the cost of its diagnostics
-            estimate, sd = fit._view.naive["x"]
-            naive += abs(estimate - slope) <= 1.96 * sd
+        if is_line:
+            naive += naive_covers(fit, slope)
         if number % COMPARED == 0:
             stated = quiet_fit(**arguments, **options, robust=False)
             sds.append([fit.draws["x"].std(), stated.draws["x"].std()])

@@ -44,6 +44,7 @@ class World:
     truth: dict[str, float] = field(default_factory=dict)
     priors: dict[str, Any] = field(default_factory=dict)
     terms: dict[str, np.ndarray] = field(default_factory=dict)  # the formula's true columns
+    random: dict[str, np.ndarray] = field(default_factory=dict)  # what each random term adds
     data: dict[str, np.ndarray] = field(default_factory=dict)
     errors: dict[Any, Any] = field(default_factory=dict)
     components: int = 1
@@ -93,11 +94,12 @@ class World:
 
     def predictor(self) -> np.ndarray:
         slopes = [self.draw(name, SLOPE) for name in self.terms]
-        return self.draw("Intercept", SMALL) + np.dot(slopes, list(self.terms.values()))
+        fixed = self.draw("Intercept", SMALL) + np.dot(slopes, list(self.terms.values()))
+        return fixed + sum(self.random.values())
 
     def arguments(self) -> dict[str, Any]:
         return {
-            "formula": "y ~ " + " + ".join(self.terms),
+            "formula": "y ~ " + " + ".join([*self.terms, *self.random]),
             "data": self.data,
             "family": self.family,
             "errors": self.errors,

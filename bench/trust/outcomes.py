@@ -1,6 +1,7 @@
 """Draw each family's parameters from proper priors, then its outcome from the true covariates."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -8,7 +9,7 @@ from scipy.special import expit
 
 import fastme
 from fastme.exceptions import RuledOutError
-from trust import allowances, summed_designs
+from trust import allowances, clustered_designs, summed_designs
 from trust.designs import DESIGNS, DISPERSION, SIGMA, VARIANTS, World
 
 SHAPE = stats.lognorm(0.3, scale=1.3)
@@ -57,13 +58,13 @@ def negative_binomial(world: World) -> None:
     world.family = "negative_binomial"
 
 
-def weibull(world: World) -> None:
+def weibull(world: World, delayed: float = 0.5) -> None:
     rng, n, shape = world.rng, world.rows, world.draw("shape", SHAPE)
-    entry = rng.uniform(0, 0.3, n) * (rng.random(n) < 0.5)
+    entry = rng.uniform(0, 0.3, n) * (rng.random(n) < delayed)
     time = (entry**shape + rng.exponential(size=n) / np.exp(world.predictor())) ** (1 / shape)
     end = entry + rng.uniform(0.5, 3, n)
     world.data |= {"y": np.minimum(time, end), "event": time < end, "entry": entry}
-    world.family = fastme.Weibull("event", "entry")
+    world.family = fastme.Weibull("event", "entry" if delayed else None)
 
 
 def cox(world: World) -> None:
@@ -84,14 +85,17 @@ FAMILIES: dict[str, Callable[[World], None]] = {
     "Weibull": weibull,
     "Cox": cox,
 }
+# For clusters: x would be regressed on entry times, or their means, which no design draws.
+UNDELAYED = {"Weibull from 0": partial(weibull, delayed=0)}
 
 
 def simulate(
     design: str, family: str, rows: int, rng: np.random.Generator, slope: float | None = None
 ) -> World:
     world = World(rows, rng, slope)
-    (DESIGNS | VARIANTS | allowances.DESIGNS | summed_designs.DESIGNS)[design](world)
-    (FAMILIES | allowances.FAMILIES)[family](world)
+    others = allowances.DESIGNS | summed_designs.DESIGNS | clustered_designs.DESIGNS
+    (DESIGNS | VARIANTS | others)[design](world)
+    (FAMILIES | UNDELAYED | allowances.FAMILIES)[family](world)
     if world.later:
         world.later(world.data["y"])
     return world

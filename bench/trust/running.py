@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -35,8 +35,14 @@ def quiet_fit(**arguments: Any) -> RegressionFit:
         return fastme.fit(cores=1, progress=False, **arguments)
 
 
-def each(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> list[T]:
+def in_turn(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> Iterator[T]:
+    """Each result, as soon as it and those before it are done."""
     if jobs == 1:
-        return [work(item) for item in items]
-    with ProcessPoolExecutor(jobs) as pool:
-        return list(pool.map(work, items))
+        yield from map(work, items)
+    else:
+        with ProcessPoolExecutor(jobs) as pool:
+            yield from pool.map(work, items)
+
+
+def each(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> list[T]:
+    return list(in_turn(work, items, jobs))
