@@ -16,7 +16,7 @@ from fastme.exceptions import InputError
 MOST_READINGS = 64
 VISIT = " | visit "  # between a column's name and the number of a reading in it
 CARRIED, BEYOND_CHANCE = 0.25, 3  # the least share of unchanged readings; and over the next change
-EXACT = 1e-7  # an error's variance over the readings', in place of 0, which can't be inverted
+EXACT = 1e-14  # an error's variance over the readings', in place of 0, which can't be inverted
 FEWEST_RUNS = 5
 LIKE_RUNS, LIKE_COPIES = 0.25, 0.9  # shares: of adjacent rows, beyond chance; of distinct readings
 FINE = 0.5  # readings to each value that could have been recorded, over one sd

@@ -68,7 +68,7 @@ class Quadrature:
             return self.simplex
         spanned = 1 + max((a for a, count in enumerate(self.counts) if count > 1), default=0)
         grids = np.meshgrid(*(_hermite(n)[0] for n in self.counts[:spanned]), indexing="ij")
-        return np.column_stack([grid.reshape(-1) for grid in grids])
+        return np.ascontiguousarray(np.reshape(grids, (spanned, -1)).T)
 
     @cached_property
     def log_weights(self) -> np.ndarray:

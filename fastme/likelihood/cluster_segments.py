@@ -79,7 +79,8 @@ class ClusterSorter(Sorter):
         """Ordinary rows, at (axis, row, point) effects, and with that much more variance in eta."""
         segment = self._filled(rows, np.zeros(len(rows), int))
         assert segment.membership
-        given = np.concatenate([effects, np.broadcast_to(variance, (1, *effects.shape[1:]))])
+        given = np.empty((len(effects) + 1, *effects.shape[1:]))
+        given[:-1], given[-1] = effects, variance
         membership, is_same = replace(segment.membership, given=given), not np.ndim(variance)
         return replace(
             segment,

@@ -10,6 +10,9 @@ from fastme.likelihood.cluster_layout import NO_COLUMN, ClusterSlots
 from fastme.model.random_effects import RandomEffects
 from fastme.parameters.tape import Expr, Value, take_out
 
+# Left within a subject, or a reading with next to no error would cancel its density to noise.
+NUGGET = 1e-10
+
 Place = Callable[[Iterable[Value]], int]  # puts values in adjacent slots, and gives the first
 Entry = tuple[int, int, int, int]  # of `Membership.loadings`
 
@@ -43,6 +46,8 @@ def cluster_slots(
                 (j, loading) for j, loading in enumerate(loadings) if isinstance(loading, Expr)
             )
             own += [(1 + j, NO_COLUMN, place([loading]), axis) for j, loading in moved]
+        for k in of_subject:
+            matrix[k][k] = NUGGET
         within[first] = place(entry for row in matrix for entry in row) if own else first
         entries[first] = _table(shared + own, 4)
     axes += len(of_subject)
