@@ -33,6 +33,8 @@ def error_covariance(
     first, second = latents[a[0]], latents[b[0]]
     how, other = (design_of(dataset.errors, x.name) for x in (first, second))
     if isinstance(how, Replicates) and isinstance(other, Replicates):
+        if first is not second and not _are_read_together(dataset, first, second):
+            return 0.0
         (v, shared, ratio), (w, also, times) = (
             _reading(design, values, x.name, e[1])
             for design, x, e in ((how, first, a), (other, second, b))
@@ -45,8 +47,18 @@ def error_covariance(
         return values.get(f"error_sd({first.name})", 0.0) ** 2
     if isinstance(how, Reliability) and a == b:
         reliability = how.value or values[f"reliability({first.name})"]
-        return (1 - reliability) * np.nanvar(first.readings[0], ddof=1)
+        distinct = first.readings if first.once is None else first.readings[:, first.once]
+        return (1 - reliability) * np.nanvar(distinct, ddof=1)
     return known
+
+
+def _are_read_together(dataset: Dataset, first: Latent, second: Latent) -> bool:
+    """Only one kind of replicates has correlated errors: the rows', or else the subjects'."""
+    has_rows = any(
+        x.once is None and isinstance(design_of(dataset.errors, x.name), Replicates)
+        for x in dataset.measurement.classical
+    )
+    return not has_rows or (first.once is None and second.once is None)
 
 
 def _reading(how: Replicates, values: Values, name: str, column: int) -> tuple[int, float, Any]:
@@ -63,8 +75,8 @@ def reading_shift(dataset: Dataset, values: Values, latent: int, column: int) ->
     if x.is_proxy:
         return values[f"shift({x.name} | cases)"] * dataset.y.values
     how = design_of(dataset.errors, x.name)
-    is_shifted = isinstance(how, Replicates) and how.shift and column
-    return values[f"shift({x.columns[column]})"] if is_shifted else 0
+    is_shifted = how.shift if isinstance(how, Replicates) else isinstance(how, Reliability)
+    return values[f"shift({x.columns[column]})"] if is_shifted and column else 0
 
 
 def record_chance(dataset: Dataset, values: Values, truth: int) -> np.ndarray:

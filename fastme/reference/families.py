@@ -1,6 +1,7 @@
 """Each family's log likelihood given eta, and its integral against a normal, the plain way."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
@@ -76,6 +77,20 @@ INTEGRALS: dict[str, Integral] = {
     function.__name__: function
     for function in (gaussian, logistic, poisson, negative_binomial, weibull, cox)
 }
+
+
+def log_outcomes(
+    dataset: Dataset, values: Values, row: np.ndarray, mu: np.ndarray, s2: np.ndarray
+) -> np.ndarray:
+    """The log likelihood of each listed row, if its eta is N(mu, s2). A row may come many times."""
+    outcome = replace(dataset.y.take(row), original=dataset.y.as_read.take(row))
+    listed = replace(dataset, outcome=outcome, labels=dataset.labels[row])
+    values = {**values, "factor": values["factor"][row]}
+    power = 1.0 if outcome.weights is None else outcome.weights
+    if outcome.by_mean:
+        return power * by_mean(listed, values, np.ones((1, len(row))), mu[None], s2[None])
+    integral = INTEGRALS.get(outcome.kernels[0], INTEGRALS[dataset.family.name])
+    return power * integral(listed, values, mu[:, None], s2[:, None])
 
 
 def by_mean(

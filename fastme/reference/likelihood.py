@@ -5,7 +5,6 @@ the scaling or arithmetic.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -18,8 +17,10 @@ from fastme.exceptions import InputError
 from fastme.guards import guarded
 from fastme.model.builder import build_model
 from fastme.model.dataset import Dataset, read_dataset, rows_used
+from fastme.reference.cluster_integral import log_outcomes_of_clusters
+from fastme.reference.clusters import given_readings
 from fastme.reference.designs import DESIGNS, entry, error_covariance, reading_shift, record_chance
-from fastme.reference.families import INTEGRALS, Values, by_mean
+from fastme.reference.families import Values, by_mean, log_outcomes
 from fastme.reference.sources import Sources
 from fastme.reference.spreads import by_row
 from fastme.reference.summed import Nodes
@@ -32,6 +33,10 @@ class Likelihood:
 
     It takes the model's arguments of `fastme.fit`, and is called with a value for each parameter
     under its name in `Fit.draws`.
+
+    The random effects of the factor that has the subjects, or else the most levels, are integrated
+    out. Those of any other factor are given, as arrays in the order of its sorted levels, under
+    names such as "Intercept | site" and "x ~ Intercept | site". Their own density is left out.
 
     Examples
     --------
@@ -75,8 +80,16 @@ class Likelihood:
 
     @guarded
     def rows(self, values: Values) -> np.ndarray:
-        """Each row's log likelihood: a sum over mixture components, true levels and any nodes."""
+        """Each row's log likelihood: a sum over mixture components, true levels and any nodes.
+
+        Clustered rows aren't independent, so then it is each cluster's, in the order of
+        `dataset.clusters.main.labels`.
+        """
         dataset, values = self.dataset, by_row(self._model, values)
+        if dataset.clusters:
+            sources = self._sources(values, "", 0)
+            given = given_readings(dataset, values, sources, *self._eta(values, sources, 0))
+            return given.log_measured + log_outcomes_of_clusters(dataset, values, given)
         terms = []
         for component, version in product(self._components, range(len(self._stratum))):
             sources = self._sources(values, component, version)
@@ -88,20 +101,14 @@ class Likelihood:
             terms[-1][0] += self._log_level(values, version)
         logs, mu, s2 = np.concatenate(terms, axis=1)
         measured = special.logsumexp(logs, axis=0)
-        power = np.ones(dataset.rows) if dataset.y.weights is None else dataset.y.weights
         if dataset.y.by_mean:
+            power = 1.0 if dataset.y.weights is None else dataset.y.weights
             return measured + power * by_mean(dataset, values, np.exp(logs - measured), mu, s2)
 
         # The family sees each term of each row as a row, unless it has next to no weight.
         term, row = np.nonzero(logs > measured - NEGLIGIBLE)
-        outcome = replace(dataset.y.take(row), original=dataset.y.as_read.take(row))
-        integral = INTEGRALS.get(dataset.y.kernels[0], INTEGRALS[dataset.family.name])
         logs[logs <= measured - NEGLIGIBLE] = -np.inf
-        logs[term, row] += power[row] * integral(
-            replace(dataset, outcome=outcome),
-            {**values, "factor": values["factor"][row]},
-            *(of[term, row, None] for of in (mu, s2)),
-        )
+        logs[term, row] += log_outcomes(dataset, values, row, mu[term, row], s2[term, row])
         return special.logsumexp(logs, axis=0)
 
     def _overall(self, values: Values) -> tuple[float, float]:
@@ -160,6 +167,10 @@ class Likelihood:
 
     def _term(self, values: Values, sources: Sources, version: int) -> np.ndarray:
         """For each row: the log density of its readings, and eta's mean and variance given them."""
+        return sources.given_readings(*self._eta(values, sources, version), self.dataset.offset)
+
+    def _eta(self, values: Values, sources: Sources, version: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level, and its slope on each source."""
         dataset, columns = self.dataset, self.dataset.columns
         beta = [values[name] for name in columns.names]
         level = np.dot(beta, columns.base[:, version])
@@ -169,7 +180,7 @@ class Likelihood:
             effect = beta[j] * (slope[version] if slope.ndim else slope) / x.scale
             slopes[:, k] += effect
             level -= effect * x.origin
-        return sources.given_readings(level, slopes, dataset.offset)
+        return level, slopes
 
 
 def _regressors(dataset: Dataset) -> dict[str, np.ndarray]:
