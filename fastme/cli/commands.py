@@ -56,7 +56,8 @@ def fit_file(args: Namespace) -> str:
     flags = limits.flags_from(args, formula, model["errors"])
     wanted += [column for side in SIDES for column in flags[side].values()]
     wanted = list(dict.fromkeys(wanted))
-    factors = formula.declared_factors | set(map(unquote, args.strata or ()))
+    labels = [*formula.groupings, *(design.subject_column for design in model["errors"].values())]
+    factors = {*formula.declared_factors, *filter(None, labels), *map(unquote, args.strata or ())}
     data, found = read_table(source, wanted, factors, flags["limits"])
     limits.allow_for(model, formula, data, flags, found)
     put_on_log_scale(model["errors"], args.log)

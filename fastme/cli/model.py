@@ -68,11 +68,15 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
         entries.append((name, fastme.Known(minus=_value(minus), plus=_value(plus))))
     entries += [_covariance(text) for text in args.cov]
 
+    subjects = {name: unquote(c) for name, (c,) in _single(args, "subject", "X=COLUMN", 1).items()}
     replicates = _single(args, "replicates", "X=COLUMN,COLUMN,...")
     unshifted = _modified(args.no_shift, "no-shift", replicates, "replicates")
     for name, readings in replicates.items():
-        columns = map(_visit, readings)
-        entries.append((name, fastme.Replicates(*columns, shift=name not in unshifted)))
+        options: dict[str, Any] = {
+            "shift": name not in unshifted,
+            "subject": subjects.pop(name, None),
+        }
+        entries.append((name, fastme.Replicates(*map(_visit, readings), **options)))
     for name, values in _single(
         args, "reliability", "X=0.7, or X=0.5,0.9 for a range", 1, 2
     ).items():
@@ -93,7 +97,19 @@ def errors_from(args: Namespace) -> dict[Any, Any]:
     described = [name for key, _ in entries for name in ([key] if isinstance(key, str) else key)]
     if twice := [name for name in described if described.count(name) > 1]:
         raise _described_twice(twice[0])
-    return dict(entries)
+    return _with_subjects(dict(entries), subjects)
+
+
+def _with_subjects(errors: dict[Any, Any], subjects: dict[str, str]) -> dict[Any, Any]:
+    for name, column in subjects.items():
+        key = next((k for k in errors if name == k or (isinstance(k, tuple) and name in k)), None)
+        if not isinstance(errors.get(key), fastme.Known | fastme.Reliability):
+            raise InputError(
+                f"--subject {name}={column} needs --sd, --var, --replicates or --reliability for "
+                f"{name!r}."
+            )
+        errors[key] = replace(errors[key], subject=column)
+    return errors
 
 
 def put_on_log_scale(errors: dict[Any, Any], names: Sequence[str]) -> None:
@@ -113,7 +129,7 @@ def with_options(design: Any, **options: Any) -> Any:
     """A `Known` or a `Replicates`, with those arguments changed."""
     if isinstance(design, fastme.Known):
         return replace(design, **options)
-    kept = {name: getattr(design, name) for name in ("shift", "log", *SIDES)}
+    kept = {name: getattr(design, name) for name in ("shift", "log", "subject", *SIDES)}
     return fastme.Replicates(*design.visits, **kept | options)
 
 

@@ -82,7 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a table in any --format, compressed or not; - for standard input",
     )
-    fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + z"')
+    fit.add_argument("formula", metavar="FORMULA", help='such as "y ~ x + z + (1 | site)"')
     for add_flags in (
         _add_errors,
         _add_limits,
@@ -115,6 +115,7 @@ def _add_errors(parser: argparse.ArgumentParser) -> None:
         ("--replicates", "X=W1,W2", "repeated readings of X; by visit, X=(A1,A2),(B1,B2)"),
         ("--no-shift", "X", "X's later readings have the same mean as its first"),
         ("--reliability", "X=R", "a known reliability, or a range, as X=0.5,0.9"),
+        ("--subject", "X=COLUMN", "X has one true value for all rows with the same COLUMN"),
         ("--validation", "X=PROXY", "X holds the truth on some rows, PROXY a reading on all"),
         ("--exact-reference", "X", "where X was validated, it has no error at all"),
         ("--berkson", "X=VALUE", "X was assigned; the truth scatters round it with this sd"),

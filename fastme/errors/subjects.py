@@ -169,7 +169,7 @@ def check_not_repeated(x: Latent, variance: np.ndarray, robust: bool) -> Iterato
             f"The readings of {x.name!r} repeat from row to row, as one measurement of each "
             "subject would. Taken for independent ones, they give a wrong slope and intervals that "
             'are too narrow. Name the column that says whose each row is: subject="id" in its '
-            "entry of errors, or --subject."
+            "entry of errors, or --subject X=COLUMN."
         )
         if robust:
             raise InputError(f"{message} With robust=False they are taken as they are.")

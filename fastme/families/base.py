@@ -49,6 +49,7 @@ class Setting:
     offset: np.ndarray  # centred; 0-d if there is none
     # (column, row): the formula's, but for the intercept, standardised, at the measured values.
     columns: Callable[[], np.ndarray]
+    names: Sequence[str]  # of those
 
 
 @dataclass(frozen=True)

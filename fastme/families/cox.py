@@ -119,7 +119,8 @@ class Cox(Survival):
     def prepare(self, outcome: Outcome, setting: Setting) -> Outcome:
         strata, columns = strata_with_events(outcome), setting.columns()
         if outcome.strata:
-            columns = columns / self._spread_within(strata, columns)[:, None]  # for the ridge
+            within = self._spread_within(strata, columns, setting.names)
+            outcome, columns = replace(outcome, within=within), columns / within[:, None]
         fit = fit_partial(strata, columns, np.broadcast_to(setting.offset, len(outcome.values)))
         edges = choose_edges(strata, setting.is_noisy)
         outcome = replace(
@@ -130,7 +131,9 @@ class Cox(Survival):
         )
         return on_clocks(outcome, strata, edges, fit.risk)
 
-    def _spread_within(self, strata: Sequence[Stratum], columns: np.ndarray) -> np.ndarray:
+    def _spread_within(
+        self, strata: Sequence[Stratum], columns: np.ndarray, names: Sequence[str]
+    ) -> np.ndarray:
         """Each column's share of its sd that lies within strata, where alone rows are compared."""
         if not len(columns):
             return np.empty(0)
@@ -142,7 +145,7 @@ class Cox(Survival):
         for j in sorted(set(range(len(columns))).difference(kept)):
             given = ", given those before it," if shares[j] > LEAST_VARIATION else ""
             raise InputError(
-                f"Column {j + 1} of the formula's {len(columns)}{given} is constant within each "
+                f"The column {names[j]!r}{given} is constant within each "
                 f"stratum of {' and '.join(map(repr, self.strata_columns))} that has events, so "
                 "the baseline hazards absorb its effect. Drop it from the formula, or leave out "
                 "strata= to estimate it."
@@ -165,9 +168,8 @@ class Cox(Survival):
         risk = fall / (nudge * first.own[np.searchsorted(outcome.knots, earlier[2]) - 1])
         risk = np.maximum(risk, 1e-9 * np.median(risk))
         settled = on_clocks(outcome.as_read, strata, choose_edges(strata, is_noisy=True), risk)
-        return replace(
-            settled, understated=outcome.understated, narrowest_prior=outcome.narrowest_prior
-        )
+        kept = ("understated", "narrowest_prior", "within")
+        return replace(settled, **{field: getattr(outcome, field) for field in kept})
 
     def add_parameters(
         self, parameters: Parameters, outcome: Outcome, fit: RoughFit

@@ -80,6 +80,7 @@ class Outcome:
     clocks: dict[int, Clock] = field(default_factory=dict)  # of each stratum with an event
     narrowest_prior: float = 0.0  # the least sd for the log of a baseline hazard
     understated: np.ndarray | None = None  # a factor that each slope's sd is known to lack
+    within: np.ndarray | None = None  # the share of each column's sd that bears on its slope
     is_provisional: bool = False  # it waits for `Family.settle`
     original: "Outcome | None" = None  # before `Family.prepare`
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastme.misfit.dispersion import overdispersion
 from fastme.misfit.rivals import disagreements
-from fastme.misfit.sandwich import Widening, find_widening
+from fastme.misfit.sandwich import Widening, find_widening, understatement
 from fastme.misfit.scatter import scatter_of
 from fastme.model.model import Model
 from fastme.sampling.mode import Normal
@@ -34,4 +34,6 @@ def assess(
         findings += [widening.words(model.coefficients)] if widening else []
     elif findings:
         warnings.append(f"{findings.pop()} These intervals are too narrow: let sigma be fitted.")
+    if not model.dataset.robust and model.dataset.y.strata:
+        warnings += understatement(model)
     return Misfit(widening, scatter.mswd if scatter else None, findings, warnings)

@@ -95,6 +95,17 @@ def _by_family(model: Model, directions: np.ndarray) -> Stretch | None:
     return directions, np.linalg.pinv(directions).T * (factors - 1)
 
 
+def understatement(model: Model) -> list[str]:
+    """A warning of what `_by_family` would allow for."""
+    factors = model.dataset.y.understated
+    if factors is None or not factors.max(initial=0) > NOTICEABLE:
+        return []
+    return [
+        f"The strata are so small that the interval of {model.coefficients[factors.argmax()]} "
+        f"should be {factors.max():.2f} times as wide. Leave out robust=False."
+    ]
+
+
 def _excess(
     model: Model, mode: Normal, directions: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -99,7 +99,7 @@ def _setting(ground: Groundwork, warnings: list[str]) -> Setting:
     if clusters := dataset.clusters:  # an effect for each row is itself a free spread
         is_noisy, robust = True, robust and clusters.main.count < dataset.rows
     kinds = is_noisy, is_misclassified, dataset.summed is not None
-    return Setting(robust, *kinds, has_mean, offset, ground.measured_columns)
+    return Setting(robust, *kinds, has_mean, offset, ground.measured_columns, ground.measured_names)
 
 
 def _with_outcome(ground: Groundwork, outcome: Outcome) -> Groundwork:

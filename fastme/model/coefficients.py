@@ -44,6 +44,9 @@ def _stretches(ground: Groundwork) -> np.ndarray:
     if ground.dataset.family.link is IDENTITY:  # the outcome's own sd bounds every slope
         return np.ones(len(ground.outcome.means))
     stretches = ground.outcome.bulk[1].copy()
-    if (intercept := ground.dataset.columns.intercept) is not None:
+    intercept = ground.dataset.columns.intercept
+    if (within := ground.dataset.y.within) is not None:
+        stretches[np.arange(len(stretches)) != intercept] /= within
+    if intercept is not None:
         stretches[intercept] = ground.outcome.level_stretch
     return stretches

@@ -38,10 +38,8 @@ def stretch_coefficients(
     parameters: Parameters, effects: RandomEffects, ground: Groundwork, anchor: Anchor
 ) -> None:
     """Before they are declared."""
-    dataset, basis = ground.dataset, ground.basis
-    of_exposure = dict(zip(basis.names, ground.recorded[1:], strict=True))
-    others = [n for j, n in enumerate(dataset.columns.names) if j != dataset.columns.intercept]
-    of_outcome = dict(zip(others, ground.measured_columns(), strict=True))
+    of_exposure = dict(zip(ground.basis.names, ground.recorded[1:], strict=True))
+    of_outcome = dict(zip(ground.measured_names, ground.measured_columns(), strict=True))
     variances: dict[str, list[list[Value]]] = {}  # of each coefficient: now, and at the start
     for grouping, spread in effects.spreads:
         names = [grouping.names[spread.column]]

@@ -79,6 +79,11 @@ class Groundwork:
         exposures = [rough_exposure(dataset, x, recorded) for x in dataset.measurement.classical]
         return cls(dataset, basis, strata, z, recorded, exposures, _outcome(dataset, exposures))
 
+    @property
+    def measured_names(self) -> list[str]:
+        columns = self.dataset.columns
+        return [name for j, name in enumerate(columns.names) if j != columns.intercept]
+
     def measured_columns(self) -> np.ndarray:
         """(column, row): the formula's, less the intercept, scaled by their bulk, gaps filled."""
         x = _at_measured(self.dataset, self.exposures)

@@ -308,7 +308,8 @@ class RegressionFit(Fit):
         }
         shown = {*outcome, *reliabilities, *model.random_effects}
         rest = [name for name in self.draws if name not in shown]
-        hidden = curve_panels.spline_columns(model.dataset)
+        hidden = {*curve_panels.spline_columns(model.dataset)}
+        hidden |= {*model.family_parameters} if model.dataset.y.strata else set()  # baselines
         naive = self._view.contrast
         missing = (np.nan, np.nan) if naive else ()
         more = f" ({MOST_SHOWN} of {len(rest)}: see summary)" * (len(rest) > MOST_SHOWN)
