@@ -34,7 +34,7 @@ PARTS = (*WHOLE, *BY_ROW)
 FITS = 1000
 
 
-def run_by_row(name: str, part: "Part", options: argparse.Namespace) -> list[str]:
+def run_by_row(name: str, part: Part, options: argparse.Namespace) -> list[str]:
     """Run the chosen cells, and return the targets that they missed."""
     if not (cells := part.chosen(options.cells)):
         return []

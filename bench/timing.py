@@ -31,7 +31,7 @@ def pin_to_one_core() -> None:
         os.execve(sys.executable, sys.orig_argv, os.environ | dict.fromkeys(THREAD_LIMITS, "1"))
 
 
-def timed(call: Callable[[], T]) -> tuple[T, float]:
+def timed[T](call: Callable[[], T]) -> tuple[T, float]:
     """The result of one call, and its wall time in seconds."""
     start = perf_counter()
     result = call()
@@ -76,7 +76,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(
-        "| " + " | ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) + " |"
+        "| "
+        + " | ".join(
+            [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=False)]
+        )
+        + " |"
         for line in lines
     )
 

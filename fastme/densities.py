@@ -33,7 +33,7 @@ def log_density(
     exposure_components: int = 1,
     exposure_shape: str = "auto",
     robust: bool = True,
-) -> "LogDensity":
+) -> LogDensity:
     """A model's log posterior, with the true covariates integrated out. Arguments are as in `fit`.
 
     Examples

@@ -19,7 +19,9 @@ SMALL = 2**24  # bytes that any process which has loaded NumPy can spare
 CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def guarded[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Run with NumPy's default reactions, as a tail that underflows to 0 is no error here."""
 
     @wraps(function)

@@ -41,7 +41,7 @@ DESIGNS = {
     "subject_bars": ("s + z + (1 | id)", {"s": Known(sd="s_err", subject="id")}, {"s": "s2"}),
     "long": ("s + z + (1 | id)", {"s": LONG}, {}),
     "long_bars": ("s + z + (1 | id)", {"s": Known(sd="x_err", subject="id")}, {"s": "s_long"}),
-    "long_reliability": ("s + z + (1 | id)", {"s": Reliability(0.8, subject="id")}, {"s": "s_long"}),
+    "long_reliable": ("s + z + (1 | id)", {"s": Reliability(0.8, subject="id")}, {"s": "s_long"}),
     "subject_time": ("s * time + (1 + time | id)", {"s": S}, {}),
     "subject_group": ("s * group + (1 | id)", {"s": S}, {}),
     "subject_nested": ("s + z + (1 | site/id)", {"s": S}, {}),

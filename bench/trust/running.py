@@ -35,7 +35,7 @@ def quiet_fit(**arguments: Any) -> RegressionFit:
         return fastme.fit(cores=1, progress=False, **arguments)
 
 
-def in_turn(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> Iterator[T]:
+def in_turn[T](work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> Iterator[T]:
     """Each result, as soon as it and those before it are done."""
     if jobs == 1:
         yield from map(work, items)
@@ -44,5 +44,5 @@ def in_turn(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> It
             yield from pool.map(work, items)
 
 
-def each(work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> list[T]:
+def each[T](work: Callable[[Any], T], items: Iterable[Any], jobs: int = 1) -> list[T]:
     return list(in_turn(work, items, jobs))

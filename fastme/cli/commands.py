@@ -93,7 +93,7 @@ def _columns(parsed: Formula, model: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(filter(None, [*names, model["offset"]])))
 
 
-def _summary_text(summary: "pd.DataFrame", level: float, exp: bool) -> str:
+def _summary_text(summary: pd.DataFrame, level: float, exp: bool) -> str:
     formats = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
     table = summary.to_string(
         formatters={name: form.format for name, form in formats.items()},

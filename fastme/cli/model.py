@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+lazy from scipy import stats
 
 import fastme
 from fastme.cli.parser import FAMILIES
@@ -268,8 +269,6 @@ def number(flag: str, text: str) -> float:
 
 def _distribution(text: str) -> Any:
     """A frozen scipy distribution from text such as "gamma(2, scale=3)", which is never run."""
-    from scipy import stats
-
     name = text.partition("(")[0].strip()
     if not isinstance(distribution := getattr(stats, name, None), stats.rv_continuous):
         usual = ("norm", "t", "cauchy", "halfnorm", "expon", "gamma", "invgamma", "uniform", "beta")
@@ -280,6 +279,6 @@ def _distribution(text: str) -> Any:
             *(float(ast.literal_eval(argument)) for argument in call.args),
             **{keyword.arg: float(ast.literal_eval(keyword.value)) for keyword in call.keywords},
         )
-    except (SyntaxError, ValueError, TypeError, AttributeError, OverflowError):
+    except SyntaxError, ValueError, TypeError, AttributeError, OverflowError:
         signature = ", ".join(filter(None, [distribution.shapes, "loc=0, scale=1"]))
         raise InputError(f"Can't read {text!r}. Write {name}({signature}) with numbers.") from None

@@ -81,14 +81,14 @@ def write_draws(draws: Mapping[str, np.ndarray], path: Path) -> None:
                 file.writelines(",".join(map(str, row)) + "\n" for row in rows)
 
 
-def write_plot(fit: "Fit", path: Path) -> None:
+def write_plot(fit: Fit, path: Path) -> None:
     figure = fastme.plots.overview(fit)
     with replacing(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
 
 
 def as_json(
-    fit: "Fit", summary: pd.DataFrame, curves: Mapping[str, Any], request: Mapping[str, Any]
+    fit: Fit, summary: pd.DataFrame, curves: Mapping[str, Any], request: Mapping[str, Any]
 ) -> str:
     """Strict JSON: what isn't a finite number is null."""
     record = {

@@ -38,7 +38,7 @@ class Grouping:
     levels: dict[str, pd.Index] = field(default_factory=dict)  # of the factors in those
 
     @classmethod
-    def read(cls, table: Table, by: tuple[str, ...]) -> "Grouping":
+    def read(cls, table: Table, by: tuple[str, ...]) -> Grouping:
         """With its levels sorted, so that the order of the rows doesn't matter."""
         keys = [table.identifiers(name) for name in by]
         each = [pd.factorize(key, sort=True)[0] for key in keys]
@@ -73,7 +73,7 @@ class Grouping:
         )
         return found
 
-    def is_within(self, other: "Grouping") -> bool:
+    def is_within(self, other: Grouping) -> bool:
         """Whether each of its levels is in one of the other's."""
         return np.array_equal(other.codes, other.codes[self.first][self.codes])
 
@@ -92,16 +92,16 @@ class Grouping:
     def is_constant(self, values: np.ndarray) -> bool:
         return not self.differs(np.broadcast_to(values, self.codes.shape)).any()
 
-    def with_effects(self, names: list[str], columns: Sequence[np.ndarray]) -> "Grouping":
+    def with_effects(self, names: list[str], columns: Sequence[np.ndarray]) -> Grouping:
         """More of them, correlated with each other alone."""
         places = list(range(len(self.names), len(self.names) + len(names)))
         found = {"names": self.names + names, "columns": [*self.columns, *columns]}
         return replace(self, **found, sets=[*self.sets, places])  # type: ignore[arg-type]
 
-    def with_intercept(self) -> "Grouping":
+    def with_intercept(self) -> Grouping:
         return self.with_effects([INTERCEPT], [np.broadcast_to(1.0, len(self.codes))])
 
-    def take(self, rows: np.ndarray) -> "Grouping":
+    def take(self, rows: np.ndarray) -> Grouping:
         kept, codes = np.unique(self.codes[rows], return_inverse=True)
         columns = [column[rows] for column in self.columns]
         return replace(self, labels=self.labels[kept], codes=codes, columns=columns)
@@ -128,7 +128,7 @@ class Clusters:
             raise InputError(f"The fit has no clusters named {name!r}. {suggest(name, names)}")
         return names[name]
 
-    def take(self, rows: np.ndarray) -> "Clusters | None":
+    def take(self, rows: np.ndarray) -> Clusters | None:
         """Those rows, with the random effects alone."""
         kept = [grouping.take(rows) for grouping in self.every if grouping.names]
         kept.sort(key=lambda grouping: (len(grouping.names) == 1, -grouping.count))

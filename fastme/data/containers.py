@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v1 as nw
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 from fastme.arguments import bare, is_astropy
 from fastme.exceptions import InputError
 
-Column: TypeAlias = "np.ndarray | pd.Categorical"  # floats have NaN for a gap
+type Column = np.ndarray | pd.Categorical  # floats have NaN for a gap
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 
 

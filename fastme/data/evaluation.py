@@ -1,6 +1,7 @@
 """Evaluate one side of a formula with formulaic, on a frame that we make for it."""
 
 import math
+import threading
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,10 +15,12 @@ from formulaic.transforms import C
 from fastme.data import splines
 from fastme.data.aliases import alias, restore
 from fastme.data.containers import Column
-from fastme.data.formula import ONE_AT_A_TIME, Formula, check_width
+from fastme.data.formula import Formula, check_width
 from fastme.data.spoilt import MOST_NUMBERED_LEVELS, are_spoilt
 from fastme.data.table import Table, are_numerals
 from fastme.exceptions import InputError
+
+_FILTERS = threading.Lock()  # all threads share one list of warning filters
 
 
 def frame_columns(formula: Formula, table: Table, names: Iterable[str]) -> dict[str, Column]:
@@ -69,7 +72,7 @@ def evaluate(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.nd
     is_fitted = isinstance(spec, formulaic.ModelSpec)
     options = {} if is_fitted else {"output": "numpy", "na_action": "ignore"}
     try:
-        with ONE_AT_A_TIME, np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             matrix = spec.get_model_matrix(frame, context=_CONTEXT, **options)
         return np.array(np.asarray(matrix, dtype=float).T, order="C"), matrix.model_spec
     except (FormulaicError, TypeError, ValueError) as error:
@@ -84,7 +87,7 @@ def evaluate(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.nd
 
 def evaluate_on_new(spec: Any, columns: Mapping[str, Column], rows: int) -> tuple[np.ndarray, Any]:
     """Formulaic only warns of an unseen level, and then takes it for the reference level."""
-    with ONE_AT_A_TIME, warnings.catch_warnings():
+    with _FILTERS, warnings.catch_warnings():
         warnings.simplefilter("error", DataMismatchWarning)
         try:
             return evaluate(spec, columns, rows)

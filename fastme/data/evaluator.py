@@ -22,6 +22,6 @@ class Evaluator:
         found = [self.method(self.spec, {**v, **latents}, self.rows)[0] for v in self.versions]
         return found[0][:, None] if len(found) == 1 else np.stack(found, axis=1)
 
-    def take(self, rows: np.ndarray) -> "Evaluator":
+    def take(self, rows: np.ndarray) -> Evaluator:
         versions = [{name: column[rows] for name, column in v.items()} for v in self.versions]
         return replace(self, versions=versions, rows=len(rows))

@@ -3,7 +3,6 @@
 import ast
 import math
 import re
-import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,8 +19,6 @@ from fastme.exceptions import InputError, suggest
 
 MAX_COLUMNS = 500
 MOST_PRODUCTS = 20_000  # that formulaic is asked to form; it then drops the repeats
-# Held around every call of formulaic: Python's ast fails if two threads parse at once (gh-106905).
-ONE_AT_A_TIME = threading.RLock()
 
 _RANDOM = "For clustered rows, add a random effect in brackets: y ~ x + (1 | group)."
 _FOREIGN = {
@@ -172,8 +169,7 @@ def check_width(width: int, remedy: str = "Drop terms or interactions.") -> None
 @lru_cache(maxsize=64)
 def _parse(text: str) -> Formula:
     try:
-        with ONE_AT_A_TIME:
-            formula = _read(text)
+        formula = _read(text)
     except InputError:
         raise
     except (FormulaicError, SyntaxError, ValueError) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ FEWEST_MEASURED = 3
 
 # From a pair of variables, in either order, to the covariance of their errors: an array with a
 # value for each row, or a 0-d one for all.
-Covariances: TypeAlias = dict[frozenset[str], np.ndarray]
+type Covariances = dict[frozenset[str], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Latent:
     once: np.ndarray | None = None
 
     @classmethod
-    def read(cls, table: Table, name: str, columns: Sequence[str], **fields: Any) -> "Latent":
+    def read(cls, table: Table, name: str, columns: Sequence[str], **fields: Any) -> Latent:
         first = table.column(columns[0])
         if isinstance(first, pd.Categorical) and len(first.categories) == 2:
             raise _two_valued(name)
@@ -93,12 +93,12 @@ class Latent:
     def true_value(self, inner: np.ndarray) -> np.ndarray:
         return self.unlogged(self.origin + self.scale * inner)
 
-    def at_true_values(self, table: Table) -> "Latent":
+    def at_true_values(self, table: Table) -> Latent:
         values = np.zeros(len(table)) if self.is_proxy else table.numbers(self.name)
         values = logs_of(values[None], [self.name], table)[0] if self.is_log else values
         return replace(self, readings=values[None], stand_in=values, sides=None, bars=None, cv=None)
 
-    def scaled(self, error_variance: np.ndarray) -> "Latent":
+    def scaled(self, error_variance: np.ndarray) -> Latent:
         if not self.columns:
             return replace(self, scale=float(self.naive.std()) or 1.0)
         if (measured := np.count_nonzero(self.counts)) < FEWEST_MEASURED:
@@ -149,7 +149,7 @@ class Measurement:
     noisy_outcome: str | None = None
     outcome_bars: np.ndarray | None = None  # (minus and plus, row); `known` has their variance
 
-    def __or__(self, other: "Measurement") -> "Measurement":
+    def __or__(self, other: Measurement) -> Measurement:
         if self.discrete and other.discrete:
             raise InputError("Only one covariate can be Misclassified. Treat the others as exact.")
         return Measurement(
@@ -183,7 +183,7 @@ class Measurement:
     def latent(self, name: str) -> Latent:
         return next(x for x in self.latents if x.name == name)
 
-    def counted_once(self, name: str) -> "Measurement":
+    def counted_once(self, name: str) -> Measurement:
         """With a row for each subject, if the variable has one true value for each."""
         rows = next((x.once for x in self.latents if x.name == name), None)
         if rows is None:
@@ -210,7 +210,7 @@ class Measurement:
             found = np.where(best == level, values[..., level, :], found)
         return found
 
-    def at_true_values(self, table: Table) -> "Measurement":
+    def at_true_values(self, table: Table) -> Measurement:
         """The same variables on new rows, each with its true value as its one reading."""
         if discrete := self.discrete:
             truth = read_levels(table, discrete.name, discrete.levels)

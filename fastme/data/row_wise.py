@@ -35,7 +35,7 @@ class RowWise:
     @classmethod
     def of(
         cls, formula: Formula, spec: Any, variables: Mapping[str, Column], values: np.ndarray
-    ) -> "RowWise":
+    ) -> RowWise:
         """`values` are the (column, row) ones that `spec` gave on these variables."""
         rows = []
         for term, columns in spec.term_indices.items():

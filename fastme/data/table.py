@@ -47,7 +47,7 @@ class Table:
         """Name the rows that `mask` marks, for a message."""
         return name_rows(self.labels, mask)
 
-    def select(self, mask: np.ndarray) -> "Table":
+    def select(self, mask: np.ndarray) -> Table:
         """The rows that `mask` marks, of a table that has all of its rows."""
         table = copy(self)
         table.kept = np.flatnonzero(mask)

@@ -115,7 +115,7 @@ _NEEDS = {
 class Sweep:
     """The entry of `errors=` at each size, and any columns that it needs added to the data."""
 
-    at: Callable[[float], "ErrorDesign"]
+    at: Callable[[float], ErrorDesign]
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
 
@@ -131,7 +131,7 @@ class ErrorDesign(ABC):
         """If a subject's rows share one true value: the column that says whose each row is."""
         return getattr(self, "subject", None)
 
-    def as_read(self, measurement: Measurement, names: Names) -> "ErrorDesign":
+    def as_read(self, measurement: Measurement, names: Names) -> ErrorDesign:
         """Itself, with any options that depend on how a subject's readings were laid out."""
         return self
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ LABEL_IT = (
     "Label it, as a DataFrame or a dict of dicts such as rates={truth: {record: chance, ...}, ...}"
 )
 
-Matrix: TypeAlias = pd.DataFrame | np.ndarray  # with labels, or without
+type Matrix = pd.DataFrame | np.ndarray  # with labels, or without
 
 
 def read_matrix(given: Any) -> Matrix:
@@ -33,7 +33,7 @@ def read_matrix(given: Any) -> Matrix:
         labels, rows = _unlabelled(given)
     try:
         matrix = np.array(rows, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.empty(0)
     if matrix.ndim != 2 or not 2 <= len(matrix) == matrix.shape[1]:
         raise InputError(
@@ -172,5 +172,5 @@ def _key(label: Any) -> str:
         return f"{float(label):.15g}"
     try:
         return _key(float(label))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return str(label).strip()

@@ -89,7 +89,7 @@ class Replicates(base.ErrorDesign):
         if len(set(columns)) < max(len(columns), 1 if subject else 2):
             raise InputError(
                 f"Replicates{readings} needs two or more different columns. For a single "
-                'reading, use Known or Reliability; for one on each of several rows, add subject="id".'
+                'reading, use Known or Reliability; in long format, add subject="id".'
             )
         fields: dict[str, object] = {
             "visits": visits,
@@ -124,7 +124,7 @@ class Replicates(base.ErrorDesign):
     def reading_columns(self, names: base.Names) -> base.Names:
         return self.sources
 
-    def as_read(self, measurement: Measurement, names: base.Names) -> "Replicates":
+    def as_read(self, measurement: Measurement, names: base.Names) -> Replicates:
         """Readings in long format become columns, and those on one row are one visit's."""
         if (columns := tuple(measurement.latent(names[0]).columns)) == self.readings:
             return self

@@ -70,7 +70,7 @@ class FirstFit:
 class Rival:
     """A model of the same outcome that assumes less, and whose slopes should agree."""
 
-    family: "Family"
+    family: Family
     outcome: Outcome
     tolerance: float  # in the rival's posterior sds
     warning: str  # to format with `name`, `own` and `other`: a slope, and the two estimates
@@ -84,7 +84,7 @@ class Family(ABC):
     link: ClassVar[Link]
     support: ClassVar[Support]
     has_baseline: ClassVar[bool] = False  # its own parameters take the intercept's place
-    overdispersed: ClassVar["type[Family] | None"] = None  # the same, with 1 / dispersion as `own`
+    overdispersed: ClassVar[type[Family] | None] = None  # the same, with 1 / dispersion as `own`
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -183,7 +183,7 @@ class Family(ABC):
         """
         return 0.0
 
-    def without_errors(self) -> "Family":
+    def without_errors(self) -> Family:
         """The family of an analysis that ignores the errors."""
         return self
 

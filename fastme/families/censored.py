@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from scipy.special import log_ndtr
 
 from fastme.numerics.newton import maximise
 from fastme.numerics.rows import some_rows
@@ -16,8 +17,6 @@ def censored_moments(y: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
     `y` is standardised, and `sides` is 1 for an upper limit and -1 for a lower. Two more
     measurements, at -1 and 1, keep the answer finite.
     """
-    from scipy.special import log_ndtr
-
     rows = some_rows(len(y), ENOUGH_ROWS)
     y, sides = np.append(y[rows], [-1, 1]), np.append(sides[rows], [0, 0])
     columns = np.stack([-np.ones(len(y)), y])

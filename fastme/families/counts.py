@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.special import betainc, gammaincc
+lazy from scipy.stats import nbinom
 
 from fastme.families import base
 from fastme.families.base import Spread
@@ -133,8 +135,6 @@ class Counts(base.Family):
         return np.where(rate < LARGEST_RATE, counts, rate)
 
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        from scipy.special import betainc, gammaincc
-
         if not len(eta.own):
             return eta.average_tail(lambda at: gammaincc(y + 1, exp(at)))
         size = eta.own[0]
@@ -186,8 +186,6 @@ class Poisson(Counts):
         return outcome.weighted(np.full(len(mean), 1 / ratio), excess)
 
     def log_density(self, y: np.ndarray, eta: Eta, weights: np.ndarray) -> np.ndarray:
-        from scipy.stats import nbinom
-
         size = eta.own[0]
         return nbinom.logpmf(y, size, size / (size + exp(eta.mu[0])))
 

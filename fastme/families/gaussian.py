@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
+lazy from scipy.special import ndtr
 
 from fastme.data.limits import read_sides
 from fastme.data.measurement import shrink_imprecise
@@ -201,8 +202,6 @@ class Gaussian(Family):
         return outcome.centre + outcome.scale * replace(eta, s2=eta.s2 + eta.own[0]).sample(noise)
 
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        from scipy.special import ndtr
-
         return ndtr((y - self.mean(eta, outcome)) / (outcome.scale * np.sqrt(eta.s2 + eta.own[0])))
 
     def _sides(self, table: Table) -> np.ndarray:

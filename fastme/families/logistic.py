@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.special import betainc
+lazy from scipy.stats import betabinom
 
 from fastme.data.levels import as_indicator, find_levels
 from fastme.data.table import Table
@@ -141,8 +143,6 @@ class Logistic(Family):
         return noise.sample(np.random.Generator.binomial, eta.context.astype(np.int64), chance)
 
     def cdf(self, y: np.ndarray, eta: Eta, outcome: Outcome) -> np.ndarray:
-        from scipy.special import betainc
-
         # With correlated trials, a row is taken for a smaller number of independent ones.
         share = 1 / (1 + np.maximum(eta.context - 1, 0) * outcome.excess)
         failures, successes = share * (eta.context - y - 1) + 1, share * y + 1
@@ -151,8 +151,6 @@ class Logistic(Family):
 
     def log_density(self, y: np.ndarray, eta: Eta, weights: np.ndarray) -> np.ndarray:
         """The beta-binomial with the right mean and variance."""
-        from scipy.stats import betabinom
-
         chance, blur = _chance_and_correlation(eta, weights)
         return betabinom.logpmf(
             y, eta.context, *_beta_shapes(chance, blur + (1 - blur) * eta.own[0])

@@ -82,10 +82,10 @@ class Outcome:
     understated: np.ndarray | None = None  # a factor that each slope's sd is known to lack
     within: np.ndarray | None = None  # the share of each column's sd that bears on its slope
     is_provisional: bool = False  # it waits for `Family.settle`
-    original: "Outcome | None" = None  # before `Family.prepare`
+    original: Outcome | None = None  # before `Family.prepare`
 
     @property
-    def as_read(self) -> "Outcome":
+    def as_read(self) -> Outcome:
         return self.original or self
 
     @property
@@ -99,7 +99,7 @@ class Outcome:
         """On every row, so that least squares describes it."""
         return self.normal_kernel is not None and len(self.kernels) == 1
 
-    def weighted(self, weights: np.ndarray, excess: float) -> "Outcome":
+    def weighted(self, weights: np.ndarray, excess: float) -> Outcome:
         """For a kernel whose log likelihood is linear in its columns."""
         plain = self.as_read
         return replace(
@@ -110,7 +110,7 @@ class Outcome:
             excess=excess,
         )
 
-    def take(self, rows: np.ndarray | slice) -> "Outcome":
+    def take(self, rows: np.ndarray | slice) -> Outcome:
         per_row = ("values", "columns", "log_normaliser", "kernel_of_row", "context", "censoring")
         fields = {name: getattr(self, name) for name in (*per_row, "weights")}
         return replace(self, **{k: v[..., rows] for k, v in fields.items() if np.ndim(v)})

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+lazy from scipy.special import ndtri, roots_hermitenorm
 
 WIDEST_RULE = 2000  # nodes before the negligible ones are dropped; reached at an sd of 14
 TAIL_NODES = np.linspace(-8, 8, 161)
@@ -20,7 +21,7 @@ class Eta:
     own: np.ndarray  # (parameter, draw): the values of `Family.kernel_parameters`
     context: np.ndarray  # (row, 1): see `Family.read_context`
 
-    def take(self, rows: np.ndarray | slice, draws: np.ndarray | slice) -> "Eta":
+    def take(self, rows: np.ndarray | slice, draws: np.ndarray | slice) -> Eta:
         mu, s2 = (values[..., draws][..., rows, :] for values in (self.mu, self.s2))
         return replace(self, mu=mu, s2=s2, own=self.own[:, draws], context=self.context[rows])
 
@@ -37,7 +38,7 @@ class Eta:
         weights = np.exp(-0.5 * TAIL_NODES**2)
         return self._sum(function, TAIL_NODES, weights / weights.sum())
 
-    def sample(self, noise: "Noise") -> np.ndarray:
+    def sample(self, noise: Noise) -> np.ndarray:
         return self.mu + np.sqrt(self.s2) * noise.normal(self.mu.shape)
 
     def _sum(
@@ -83,8 +84,6 @@ class CommonNoise(Noise):
         return (np.arange(shape[-1]) + 0.5) * next(self._steps) % 1
 
     def normal(self, shape: tuple[int, ...]) -> np.ndarray:
-        from scipy.special import ndtri
-
         return ndtri(self.uniform(shape))
 
     def sample(self, method: Callable[..., np.ndarray], *parameters: np.ndarray) -> np.ndarray:
@@ -105,8 +104,6 @@ def exp(values: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
-    from scipy.special import roots_hermitenorm
-
     nodes, weights = roots_hermitenorm(count)
     matters = weights > 1e-14
     return nodes[matters], weights[matters] / weights.sum()

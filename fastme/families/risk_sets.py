@@ -34,7 +34,7 @@ class RiskSets:
     event: np.ndarray  # 1 where the row's last tick is its own event
 
     @classmethod
-    def of(cls, time: np.ndarray, event: np.ndarray, entry: np.ndarray) -> "RiskSets":
+    def of(cls, time: np.ndarray, event: np.ndarray, entry: np.ndarray) -> RiskSets:
         ticks, counts = np.unique(time[event == 1], return_counts=True)
         start, end = (np.searchsorted(ticks, t, side="right") for t in (entry, time))
         return cls(ticks, counts, start, end, event)

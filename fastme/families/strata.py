@@ -27,7 +27,7 @@ class Stratification:
     labels: tuple[str, ...]  # such as "site=2, sex=F"
 
     @classmethod
-    def of(cls, table: Table, columns: tuple[str, ...]) -> "Stratification":
+    def of(cls, table: Table, columns: tuple[str, ...]) -> Stratification:
         _, firsts = _combinations(table, columns)
         if len(firsts) > MOST_STRATA:
             raise InputError(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import gammaln
 
 from fastme.families.base import Rival, RoughFit
 from fastme.families.cox import Cox
@@ -61,8 +62,6 @@ class Weibull(Survival):
         return -math.log(outcome.time_unit) * own[0]
 
     def mean(self, eta: Eta, outcome: Outcome) -> np.ndarray:
-        from scipy.special import gammaln
-
         power = 1 / eta.own[0]
         mean = outcome.time_unit * exp(gammaln(1 + power) + power * (power * eta.s2 / 2 - eta.mu))
         if (late := eta.context[:, 0] > 0).any():

@@ -31,7 +31,7 @@ class Membership:
 
 @dataclass(frozen=True)
 class ClusterSlots:
-    """Where the program leaves them. Here a column is one of the main factor's, or another factor."""
+    """Where the program leaves them. Here a column is the main factor's, or another factor."""
 
     axes: int
     origins: list[float]  # of the main factor's columns: inside, each is (column - origin) / scale
@@ -45,7 +45,7 @@ class ClusterSlots:
 
 @dataclass(frozen=True)
 class Quadrature:
-    """A product of Gauss-Hermite rules; or if it `is_exact`, the closed form of a normal outcome."""
+    """A product of Gauss-Hermite rules; or if it `is_exact`, a normal outcome's closed form."""
 
     counts: tuple[int, ...] = ()  # of nodes on each axis; one serves an axis that moves no eta
     is_exact: bool = False
@@ -76,7 +76,7 @@ class Quadrature:
         logs = reduce(np.add.outer, (_hermite(count)[1] for count in self.counts), np.zeros(1))
         return logs.reshape(-1)
 
-    def with_count(self, axis: int, count: int) -> "Quadrature":
+    def with_count(self, axis: int, count: int) -> Quadrature:
         return Quadrature((*self.counts[:axis], count, *self.counts[axis + 1 :]))
 
 
@@ -96,16 +96,16 @@ class Integrated(NamedTuple):
     root: np.ndarray  # (direction, axis, ...): of their covariance
 
     @classmethod
-    def of(cls, fields: np.ndarray, axes: int) -> "Integrated":
+    def of(cls, fields: np.ndarray, axes: int) -> Integrated:
         mean, *further = fields[3 : 3 + axes * (axes + 1), 0].reshape(-1, axes, *fields.shape[2:])
         return cls(fields[0, 0], fields[1, 0], fields[2, 0], mean, further - mean)
 
     @classmethod
-    def before_data(cls, axes: int, clusters: int, points: int) -> "Integrated":
+    def before_data(cls, axes: int, clusters: int, points: int) -> Integrated:
         zeros = np.zeros((axes, clusters, points))
         return cls(zeros[0], zeros[0], zeros[0], zeros, np.eye(axes)[..., None, None] + zeros)
 
-    def take(self, clusters: np.ndarray) -> "Integrated":
+    def take(self, clusters: np.ndarray) -> Integrated:
         return Integrated(*(values.take(clusters, axis=-2) for values in self))
 
     def at(self, normals: np.ndarray) -> np.ndarray:

@@ -21,19 +21,19 @@ class Rule:
     low: np.ndarray
     high: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Rule":
+    def __getitem__(self, rows: np.ndarray | slice) -> Rule:
         return Rule(self.level[rows], self.low[rows], self.high[rows])
 
-    def __setitem__(self, rows: np.ndarray, rule: "Rule") -> None:
+    def __setitem__(self, rows: np.ndarray, rule: Rule) -> None:
         self.level[rows], self.low[rows], self.high[rows] = rule.level, rule.low, rule.high
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         """One that does the work of both."""
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Rule(np.maximum(self.level, other.level), low, high)
 
     @classmethod
-    def blank(cls, rows: int) -> "Rule":
+    def blank(cls, rows: int) -> Rule:
         return cls(np.zeros(rows, np.int8), np.zeros(rows, np.float32), np.zeros(rows, np.float32))
 
     @property

@@ -81,17 +81,17 @@ class Segment:
     mass: float = 1.0  # real rows per row
     nodes: Nodes | None = None
     membership: Membership | None = None
-    members: Sequence["Segment"] = ()  # of a batch of clusters, which are its `rows`
+    members: Sequence[Segment] = ()  # of a batch of clusters, which are its `rows`
 
     @classmethod
-    def batch(cls, clusters: int, members: Sequence["Segment"], mass: float = 1.0) -> "Segment":
+    def batch(cls, clusters: int, members: Sequence[Segment], mass: float = 1.0) -> Segment:
         return replace(members[0], rows=clusters, kind="clusters", mass=mass, members=members)
 
     @property
     def most_readings(self) -> int:
         return max(len(segment.latent) for segment in self.members or [self])
 
-    def with_family(self, family: str, own: int) -> "Segment":
+    def with_family(self, family: str, own: int) -> Segment:
         """In place of any that it has."""
         members = [member.with_family(family, own) for member in self.members]
         return replace(self, family=self.family and family, own=own, members=members)
@@ -109,7 +109,7 @@ class Segment:
         nodes = first + np.minimum(np.arange(self.nodes.most)[:, None], counts - 1)
         return table[nodes, PLACE], table[first, STEP], counts
 
-    def parts(self, most: int) -> Iterator["Segment"]:
+    def parts(self, most: int) -> Iterator[Segment]:
         """Copies of its rows, that many at a time."""
         for start in range(0, self.rows, most):
             rows = np.arange(start, min(start + most, self.rows))
@@ -152,7 +152,7 @@ class Description(NamedTuple):
     variances: np.ndarray
 
     @classmethod
-    def of(cls, fields: np.ndarray) -> "Description":
+    def of(cls, fields: np.ndarray) -> Description:
         return cls(fields[0], fields[1], fields[2], fields[3], fields[4::2], fields[5::2])
 
     @property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.special import ndtri, stdtrit
 
 from fastme.model.model import Model
 from fastme.numerics.evidence import WITHIN_ERROR, deviate
@@ -26,8 +27,6 @@ class Scatter:
         """Of the coefficients' variance. An estimated scale makes their intervals Student's."""
         if not self.is_excessive:
             return 1.0
-        from scipy.special import ndtri, stdtrit
-
         return self.mswd * float(stdtrit(self.dof, 0.975) / ndtri(0.975)) ** 2
 
     def words(self) -> str:

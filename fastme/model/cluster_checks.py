@@ -13,7 +13,7 @@ MOST_INTEGRATED = 2  # random columns, outside the closed form
 
 
 def refuse_unsupported(dataset: Dataset, components: int) -> None:
-    """Each of these is a sum over terms on every row, which a cluster's integral has no room for."""
+    """Each of these is a sum of terms on every row, which a cluster's integral has no room for."""
     if not (clusters := dataset.clusters):
         return
     columns, measurement = dataset.columns, dataset.measurement
@@ -60,8 +60,8 @@ def check_clusters(ground: Groundwork) -> None:
             continue
         if main.is_constant(x.mean_reading):
             raise InputError(
-                f"{x.name!r} is the same on every row of each {main.name}, so it is one reading and "
-                f"not many. Add subject={main.by[-1]!r} to its entry in errors."
+                f"{x.name!r} is the same on every row of each {main.name}, so it is one reading "
+                f"and not many. Add subject={main.by[-1]!r} to its entry in errors."
             )
         error = np.broadcast_to(size.variance, dataset.rows) / np.maximum(x.counts, 1)
         if size.is_stated and (is_read := is_read & (error > 0)).sum() == (x.counts > 0).sum():
@@ -70,7 +70,7 @@ def check_clusters(ground: Groundwork) -> None:
             ratio = float(np.nansum(weights * (x.mean_reading - centres[main.codes]) ** 2)) / dof
             if deviate(ratio, dof) < -CLEAR:
                 raise RuledOutError(
-                    f"The stated error variance of {x.name!r} is {1 / ratio:.3g} times the variance "
+                    f"The stated error variance of {x.name!r} is {1 / ratio:.3g} times that "
                     f"of its readings within each {main.name}, which the data rule out. Check its "
                     f"size. If the rows share their readings, add subject={main.by[-1]!r}."
                 )

@@ -21,8 +21,8 @@ MOST_NODES = 500
 TUNING_DRAWS, CHECKING_DRAWS, SPREAD = 16, 32, 1.2
 FIRST_COUNTS = (8, 4)  # on the first axes that need any; the others start with 2
 WARNING = (
-    "The integral over each {name}'s effects is too coarse, even at its finest: it may shift a mean "
-    "by {shift:.2g} of its sd. The effects are very large for so few rows each. Drop a random "
+    "The integral over each {name}'s effects is too coarse, even at its finest: it may shift a "
+    "mean by {shift:.2g} of its sd. The effects are very large for so few rows each. Drop a random "
     "slope, or give their sds narrower priors."
 )
 

@@ -91,7 +91,7 @@ def add_levels(
 def _within(
     effects: RandomEffects, spread: EffectSd, other: Grouping, anchor: Anchor
 ) -> tuple[Value, float, list[int]]:
-    """The variance of the clusters nested in a level, now and in the first fit; and their numbers."""
+    """The variance of the clusters in a level, now and in the first fit; and their numbers."""
     main = effects.clusters.main
     for grouping, own in effects.spreads if main.is_within(other) else ():
         if grouping is main and own.target is spread.target and main.names[own.column] == INTERCEPT:

@@ -70,7 +70,7 @@ class Model:
         rule = None if afresh else self.rule
         return NodeSorter(dataset.summed, rule, *rows, cells, self.slots, self.dataset.y.scale)
 
-    def laid_out(self, sorter: Sorter) -> "Model":
+    def laid_out(self, sorter: Sorter) -> Model:
         """With the segments of a sorter of the fitted rows."""
         layout = replace(self.layout, segments=[*sorter.segments()], constant=sorter.log_constant())
         return replace(self, layout=layout, rule=sorter.rule)
@@ -100,7 +100,7 @@ class Model:
             yield clusters, integrate(self.layout, sorter.batch(clusters), points)
 
     def log_joints(self, points: np.ndarray) -> Iterator[np.ndarray]:
-        """(row, point) blocks of each fitted row's log likelihood, or cluster's, in no set order."""
+        """(row, point) blocks of each row's log likelihood, or cluster's, in no set order."""
         segments = [segment for segment in self.layout.segments if segment.family]
         if self.dataset.clusters:
             yield from (found.log_joint for _, found in self.integrated(points))
@@ -114,7 +114,7 @@ class Model:
             )
             yield from (describe(self.layout, part, points).log_joint for part in parts)
 
-    def given_truth(self) -> "Model":
+    def given_truth(self) -> Model:
         """With the outcome as it depends on the true covariates, whatever the fit relied on."""
         if not self.dataset.y.by_mean:
             return self
@@ -122,7 +122,7 @@ class Model:
         slots = replace(self.slots, own=self.slots.own_given_truth)
         return replace(self, dataset=dataset, slots=slots)
 
-    def opened(self, point: np.ndarray) -> tuple["Model", np.ndarray]:
+    def opened(self, point: np.ndarray) -> tuple[Model, np.ndarray]:
         """The model with its slots for coordinates, to ask what if; and those slots at `point`."""
         layout = self.layout
         size = layout.prevalence + (layout.levels - 1) * layout.columns  # the outputs' end

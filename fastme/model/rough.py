@@ -72,7 +72,7 @@ class Groundwork:
     unrelated: int | None = None  # a place in the basis's keys that no true value is regressed on
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Groundwork":
+    def of(cls, dataset: Dataset) -> Groundwork:
         basis, strata = choose_basis(dataset), find_strata(dataset)
         z = basis.columns(dataset)
         recorded = [dataset.measurement.as_recorded(column) for column in z]
@@ -92,7 +92,7 @@ class Groundwork:
         return (x[others] - self.outcome.means[others, None]) / scales[others, None]
 
     def seen(self, name: str) -> Observations:
-        """By a variable's design: with a row for each subject, if it has one true value for each."""
+        """By a variable's design: with a row for each subject, if they share its true value."""
         d, z, labels = self.dataset, self.recorded, self.dataset.labels
         if d.clusters and (measurement := d.measurement.counted_once(name)) is not d.measurement:
             rows = d.clusters.main.first

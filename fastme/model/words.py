@@ -35,10 +35,13 @@ def facts(model: Model, findings: list[str], mswd: float | None) -> list[tuple[s
 def _clusters(dataset: Dataset) -> str:
     if not (clusters := dataset.clusters):
         return ""
-    counts = [
-        f"{g.count:,} {'subjects' if g is clusters.main and clusters.is_subject else 'clusters'} ({g.name})"
-        for g in clusters.every
+    units = [
+        "subjects" if clusters.is_subject else "clusters",
+        *["clusters"] * len(clusters.others),
     ]
+    counts = (
+        f"{g.count:,} {unit} ({g.name})" for g, unit in zip(clusters.every, units, strict=True)
+    )
     return f", from {' and '.join(counts)}"
 
 

@@ -44,7 +44,7 @@ class Prior:
     def log_density(self, x: Value) -> Value:
         return _LOG_DENSITIES[self.name]((x - self.loc) / self.scale, *self.shapes)
 
-    def in_units(self, origin: float, unit: float) -> "Prior":
+    def in_units(self, origin: float, unit: float) -> Prior:
         """The distribution of origin + unit * x."""
         return replace(self, loc=origin + unit * self.loc, scale=unit * self.scale)
 

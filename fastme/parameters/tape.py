@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import reduce
 from operator import add
-from typing import TypeAlias
 
 import numpy as np
 
-Value: TypeAlias = "Expr | float"
+type Value = Expr | float
 
 
 class Operation(IntEnum):
@@ -47,10 +46,10 @@ class Expr:
     __slots__ = ("node", "scale", "shift", "tape")
     __array_ufunc__ = None  # so that NumPy scalars defer to the methods below
 
-    def __init__(self, tape: "Tape", node: int, scale: float = 1.0, shift: float = 0.0) -> None:
+    def __init__(self, tape: Tape, node: int, scale: float = 1.0, shift: float = 0.0) -> None:
         self.tape, self.node, self.scale, self.shift = tape, node, scale, shift
 
-    def __add__(self, other: Value) -> "Expr":
+    def __add__(self, other: Value) -> Expr:
         if not isinstance(other, Expr):
             return Expr(self.tape, self.node, self.scale, self.shift + other)
         ratio = self.tape.constant(other.scale / self.scale)
@@ -71,19 +70,19 @@ class Expr:
     def __rtruediv__(self, other: float) -> Value:
         return _divide(other, self) if other else 0.0
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> Expr:
         return Expr(self.tape, self.node, -self.scale, -self.shift)
 
-    def __sub__(self, other: Value) -> "Expr":
+    def __sub__(self, other: Value) -> Expr:
         return self + -other
 
-    def __rsub__(self, other: float) -> "Expr":
+    def __rsub__(self, other: float) -> Expr:
         return -self + other
 
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def _unshifted(self) -> "Expr":
+    def _unshifted(self) -> Expr:
         return Expr(self.tape, self.tape.node(self)) if self.shift else self
 
 

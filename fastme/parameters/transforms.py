@@ -158,7 +158,7 @@ class Parameters:
     ) -> Parameter:
         """The sd of `count` effects, each of which the data give to within about `error`.
 
-        They fix log(1 + sd^2 / error^2) to about sqrt(2 / count), so that is the coordinate's scale.
+        They fix log(1 + sd^2 / error^2) to about sqrt(2 / count), which is the coordinate's unit.
         Near an sd of 0, it squeezes what would be a long tail.
         """
         width = math.sqrt(2 / count)

@@ -17,7 +17,7 @@ CORRECTED, NAIVE, DATA, FAINT = "#0072B2", "#D55E00", "#404040", "#B0B0B0"  # sa
 MOST_NAMES = 100
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     """A figure that `pyplot.show` knows of."""
     try:
         from matplotlib import pyplot
@@ -26,7 +26,7 @@ def new_figure(width: float, height: float) -> "Figure":
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def axes_or_new(ax: Any, height: float = 4.2) -> "Axes":
+def axes_or_new(ax: Any, height: float = 4.2) -> Axes:
     if ax is None:
         return new_figure(6.4, height).add_subplot()
     if not hasattr(ax, "errorbar"):
@@ -39,7 +39,7 @@ def plain(text: object, width: int = 60) -> str:
     return textwrap.fill(str(text), width, max_lines=3, placeholder="...").replace("$", r"\$")
 
 
-def label_logs_plainly(axis: "Axis", low: float, high: float) -> None:
+def label_logs_plainly(axis: Axis, low: float, high: float) -> None:
     """Tick a log axis at 0.5, 1, 2, 5 and so on, and not in powers of ten."""
     from matplotlib import ticker
 

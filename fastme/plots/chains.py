@@ -77,7 +77,7 @@ def traces(fit: Fit, names: str | Iterable[str] | None = None, *, axes: Any = No
     return grid
 
 
-def _densities(ax: "Axes", values: np.ndarray) -> None:
+def _densities(ax: Axes, values: np.ndarray) -> None:
     """A smoothed histogram for each chain, reflected at the ends, where a prior may cut it off."""
     ax.set_yticks([])
     ax.locator_params(axis="x", nbins=4)

@@ -35,7 +35,7 @@ class Covariate:
     is_sampled: bool = False  # the fit has kept x on only some rows
 
     @classmethod
-    def without_bars(cls, name: str, x: np.ndarray, **fields: Any) -> "Covariate":
+    def without_bars(cls, name: str, x: np.ndarray, **fields: Any) -> Covariate:
         bars, sides = np.broadcast_to(0.0, (2, len(x))), np.zeros(len(x), np.int8)
         return cls(name, x, fields.pop("true_x", x), bars, sides, **fields)
 

@@ -50,7 +50,7 @@ def coefficients(
     exp: bool = False,
     per_sd: bool = False,
     ax: Any = None,
-) -> "Axes":
+) -> Axes:
     """Each coefficient's mean and interval, with the naive estimate beside it.
 
     Parameters
@@ -151,13 +151,13 @@ def column_sds(fit: Fit) -> dict[str, float]:
     return {name: sds[j] for j, name in enumerate(columns.names) if j != columns.intercept}
 
 
-def _intervals(ax: "Axes", positions: np.ndarray, rows: list[np.ndarray], **style: Any) -> None:
+def _intervals(ax: Axes, positions: np.ndarray, rows: list[np.ndarray], **style: Any) -> None:
     centre, lower, upper = np.transpose(rows)
     ax.hlines(positions, lower, upper, color=style["color"])
     ax.plot(centre, positions, "o", markersize=5, **style)
 
 
-def sensitivity(table: pd.DataFrame, term: str | None = None, *, ax: Any = None) -> "Axes":
+def sensitivity(table: pd.DataFrame, term: str | None = None, *, ax: Any = None) -> Axes:
     """A coefficient and its interval against the assumed size of the error.
 
     Sizes that the data rule out are shaded, and those whose fit warned have hollow points.

@@ -20,7 +20,7 @@ UNLIKE_UNITS = 10  # a ratio of columns' sds at which one axis no longer suits t
 
 
 @guarded
-def overview(fit: Fit) -> "Figure":
+def overview(fit: Fit) -> Figure:
     """The data and curves, the coefficients, and the leading traces, as one figure.
 
     The terms of noisy covariates come first, and a spline's are left to the curve. A fit from

@@ -28,7 +28,7 @@ def only_values(covariate: Covariate, x: np.ndarray, ends: np.ndarray) -> np.nda
     return ends if np.isin(x, ends).all() else None
 
 
-def draw_rows(ax: "Axes", dataset: Dataset, relation: Relation, x: np.ndarray) -> np.ndarray:
+def draw_rows(ax: Axes, dataset: Dataset, relation: Relation, x: np.ndarray) -> np.ndarray:
     """Returns the range of x that was drawn."""
     rows, covariate, measurement = relation.rows, relation.covariate, dataset.measurement
     outcome = dataset.y.take(rows)
@@ -69,7 +69,7 @@ def draw_rows(ax: "Axes", dataset: Dataset, relation: Relation, x: np.ndarray) -
 
 
 def draw_groups(
-    ax: "Axes", dataset: Dataset, relation: Relation, x: np.ndarray, level: float
+    ax: Axes, dataset: Dataset, relation: Relation, x: np.ndarray, level: float
 ) -> np.ndarray:
     """Returns the range of x that the curves should span."""
     covariate = relation.covariate
@@ -112,7 +112,7 @@ def _share_drawn(count: int, dataset: Dataset, relation: Relation) -> str:
 
 
 def _draw_bars(
-    ax: "Axes", points: np.ndarray, x_bars: np.ndarray, y_bars: np.ndarray, alpha: float
+    ax: Axes, points: np.ndarray, x_bars: np.ndarray, y_bars: np.ndarray, alpha: float
 ) -> None:
     """`points` is (axis, row). The longest bars run off the plot, lest they squash the points."""
     from matplotlib.collections import LineCollection

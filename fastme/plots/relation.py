@@ -31,11 +31,11 @@ class Predictor:
         """(x, draw)."""
         return self.height + self.profile.at(x).T @ self.coefficients
 
-    def mean(self) -> "Predictor":
+    def mean(self) -> Predictor:
         coefficients = self.coefficients.mean(axis=1, keepdims=True)
         return Predictor(self.profile, self.height.mean(keepdims=True), coefficients)
 
-    def against(self, x: np.ndarray) -> "Predictor":
+    def against(self, x: np.ndarray) -> Predictor:
         """Less its value at one x."""
         return replace(self, height=self.height - self.at(x)[0])
 
@@ -52,7 +52,7 @@ class Relation:
     naive: Predictor | None
     span: tuple[float, float]  # beyond it, the corrected curve would rest on no true values
 
-    def against(self, x: np.ndarray) -> "Relation":
+    def against(self, x: np.ndarray) -> Relation:
         """With each curve at 0 for one measured value."""
         corrected = self.corrected.against(self.covariate.place(x))
         return replace(self, corrected=corrected, naive=self.naive and self.naive.against(x))

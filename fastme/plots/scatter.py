@@ -24,7 +24,7 @@ WIDE_RANGE = 30  # a ratio of values at which a variable with log=True gets a lo
 
 
 @guarded
-def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any = None) -> "Axes":
+def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any = None) -> Axes:
     """The outcome against a covariate, with the naive curve, and the corrected one with its band.
 
     The points stand at the measured values, so they follow the naive curve. The corrected curve
@@ -97,7 +97,7 @@ def data(fit: Fit, variable: str | None = None, *, level: float = 0.95, ax: Any 
     return ax
 
 
-def _label_x(ax: "Axes", covariate: Covariate) -> None:
+def _label_x(ax: Axes, covariate: Covariate) -> None:
     """A proxy in other units gets its own axis, on top."""
     name, proxy = covariate.name, covariate.proxy
     if covariate.to_truth:
@@ -110,7 +110,7 @@ def _label_x(ax: "Axes", covariate: Covariate) -> None:
         label_logs_plainly(ax.xaxis, *ax.get_xlim())
 
 
-def _label_y(ax: "Axes", dataset: Dataset, relation: Relation) -> None:
+def _label_y(ax: Axes, dataset: Dataset, relation: Relation) -> None:
     support, levels = dataset.family.support, relation.covariate.levels
     words, has_offset = support.mean_of.format(dataset.y.name), dataset.offset is not None
     if support is TIMES:

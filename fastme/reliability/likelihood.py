@@ -37,7 +37,7 @@ class ReliabilityML(Printable):
         """Whether the estimated reliability lies in (0, 1]."""
         return 0 < self.estimates["reliability"] <= 1
 
-    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: estimate, se, the Wald interval (lower, upper), admissible."""
         import pandas as pd
 

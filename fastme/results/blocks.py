@@ -32,11 +32,11 @@ class Block:
     weights: np.ndarray  # of the terms
     log_likelihood: np.ndarray  # (row, draw): of the outcome; 0 if there is none
 
-    def take(self, rows: np.ndarray | slice, draws: slice) -> "Block":
+    def take(self, rows: np.ndarray | slice, draws: slice) -> Block:
         weights, log_likelihood = self.weights[:, rows, draws], self.log_likelihood[rows, draws]
         return Block(self.rows[rows], self.eta.take(rows, draws), weights, log_likelihood)
 
-    def parts(self, most: int) -> Iterator["Block"]:
+    def parts(self, most: int) -> Iterator[Block]:
         """Pieces of at most that many rows."""
         return (self.take(slice(i, i + most), slice(None)) for i in range(0, len(self.rows), most))
 

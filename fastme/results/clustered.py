@@ -53,7 +53,7 @@ class ClusterPosterior(Posterior):
                 yield rows[part], segment, describe(layout, segment, self.points, True)
 
     def predicted(self, new: NewRows, noise: Noise | None = None) -> Iterator[Block]:
-        """A known cluster has a draw of its effects at each point. A new one's are averaged over."""
+        """A known cluster's effects are drawn at each point. A new one's are averaged over."""
         assert new.dataset.clusters
         codes, layout = new.dataset.clusters.main.codes, self.model.layout
         if new.places is not None:
@@ -108,7 +108,7 @@ class ClusterPosterior(Posterior):
             yield clusters, found.log_joint - found.log_measured + constants[clusters, None]
 
     def on_columns(self, effects: np.ndarray) -> np.ndarray:
-        """From (axis, cluster, draw) effects to the inner eta's, on each of the main factor's columns."""
+        """From (axis, cluster, draw) effects to the inner eta's, on the main factor's columns."""
         names = self.clusters.main.names
         found = np.zeros((len(names), *effects.shape[1:]))
         for predictor, column, slot, axis in next(iter(self.wiring.loadings.values())).tolist():
@@ -155,7 +155,7 @@ class ClusterPosterior(Posterior):
         noise: Noise | None = None,
         is_averaged: bool = False,
     ) -> Iterator[Effects]:
-        """For rows in those clusters. Without `noise`, all clusters share their standard normals."""
+        """For rows in those clusters. Without `noise`, all share their standard normals."""
         normals, (levels, places) = None, np.unique(codes, return_inverse=True)
         for rows in self._slices(np.argsort(codes, kind="stable")):
             own, within = np.unique(places[rows], return_inverse=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy.special import chdtrc
 
 from fastme.arguments import real_array, yes_or_no
 from fastme.data.containers import Column
@@ -32,7 +33,7 @@ class Section:
     variable: str
 
     @classmethod
-    def of(cls, dataset: Dataset, variable: object) -> "Section":
+    def of(cls, dataset: Dataset, variable: object) -> Section:
         if variable not in (choices := dataset.formula.covariates):
             raise InputError(
                 f"The formula has no variable {variable!r}. {suggest(variable, choices)}"
@@ -139,8 +140,6 @@ def against_line(view: View, variable: str) -> float | None:
 
     None unless the formula can make that line, and more.
     """
-    from scipy.special import chdtrc
-
     section = Section.of(view.dataset, variable)
     if isinstance(section.values, pd.Categorical):
         return None

@@ -1,4 +1,4 @@
-"""A fit as ArviZ's InferenceData (0.x) or DataTree (1.x)."""
+"""A fit as ArviZ's DataTree."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -20,13 +20,10 @@ DIMENSIONS = ("chain", "draw", "row")
 
 
 def container(groups: Mapping[str, Any]) -> Any:
-    import arviz
     import xarray
 
     for group in groups.values():
         group.attrs.update(inference_library="fastme", inference_library_version=fastme.__version__)
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(dict(groups))
 
 
@@ -70,7 +67,7 @@ def outcome_groups(view: View, log_likelihood: bool | None) -> dict[str, Any]:
     return groups
 
 
-def _coordinate(labels: "pd.Index") -> np.ndarray:
+def _coordinate(labels: pd.Index) -> np.ndarray:
     """netCDF holds numbers, plain times and text, so periods and zoned times become text."""
     values = labels.to_numpy()
     if values.dtype.kind not in "iufmM":

@@ -47,7 +47,7 @@ class Fit(Printable):
         self._heading = heading
 
     @guarded
-    def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
+    def summary(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
         """A row for each parameter: mean, sd, lower, upper, mcse, ess_bulk, ess_tail, r_hat.
 
         Parameters
@@ -61,7 +61,7 @@ class Fit(Printable):
         return summarise(self.draws, level, exp)
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ's InferenceData (0.x) or DataTree (1.x)."""
+        """The draws as ArviZ's DataTree."""
         from fastme.results import export
 
         return export.container({"posterior": export.posterior_group(self.draws)})

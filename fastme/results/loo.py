@@ -184,8 +184,9 @@ def _doubts(pointwise: pd.DataFrame, by: str | None) -> list[str]:
     if not len(high):
         return []
     rows = ", ".join(map(str, high.index[:MOST_NAMED])) + ", ..." * (len(high) > MOST_NAMED)
+    unit = by or "row" + "s" * (len(high) > 1)
     return [
-        f"The fit leans so hard on {by or 'row' + 's' * (len(high) > 1)} {rows} (Pareto k above {HIGH_K}) "
+        f"The fit leans so hard on {unit} {rows} (Pareto k above {HIGH_K}) "
         "that leave-one-out flatters it there. Check the data, and refit without them to see what "
         "changes."
     ]

@@ -282,7 +282,7 @@ class RegressionFit(Fit):
 
     @guarded
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
-        """ArviZ's InferenceData (0.x) or DataTree (1.x): posterior, log_likelihood, observed_data.
+        """ArviZ's DataTree: posterior, log_likelihood, observed_data.
 
         The log likelihood is that of each outcome given its measurements. By default it is
         thinned to fit in 160 MB, or left out with a warning if under 1,000 draws would remain;

@@ -5,6 +5,8 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from arviz_stats.base import array_stats
+lazy from scipy.special import ndtri
 
 from fastme.exceptions import InputError
 
@@ -39,7 +41,7 @@ def intervals(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     return quantile((1 - level) / 2), quantile((1 + level) / 2)
 
 
-def summarise(draws: Mapping[str, np.ndarray], level: float, exp: bool) -> "pd.DataFrame":
+def summarise(draws: Mapping[str, np.ndarray], level: float, exp: bool) -> pd.DataFrame:
     """One parameter at a time, so that memory stays near the size of one's draws."""
     import pandas as pd
 
@@ -53,8 +55,6 @@ def _row(draws: np.ndarray, level: float) -> list[float]:
     moments = [draws.mean(), sd, *interval(draws, level)]
     if draws.shape[1] < 8 or not 0 < sd < np.inf:  # a stuck chain would get full marks
         return [*moments, *[np.nan] * 4]
-    from arviz_stats.base import array_stats
-
     thinned = draws[:, :: min(-(-draws.size // MOST_RANKED), draws.shape[1] // 8)]
     # R-hat needs two chains, so a lone one is compared with itself, half against half.
     compared = thinned if len(draws) > 1 else thinned[0, : thinned.size // 2 * 2].reshape(2, -1)
@@ -76,9 +76,6 @@ def _long_run_errors(draws: np.ndarray, thinned: np.ndarray) -> tuple[float, flo
     Ranks are read off a grid of quantiles. And a chain's mean is the mean of its blocks' means, so
     those few have the same Monte Carlo error.
     """
-    from arviz_stats.base import array_stats
-    from scipy.special import ndtri
-
     probabilities = (np.arange(GRID) + 0.5) / GRID
     quantiles = np.quantile(thinned, probabilities)
     low, high = interval(thinned, 0.9)

@@ -44,7 +44,7 @@ class Progress:
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def run_on_threads(
+def run_on_threads[Result](
     tasks: Sequence[Callable[[Monitor], Result]],
     settings: Settings,
     steps: int,

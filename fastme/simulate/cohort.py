@@ -58,18 +58,18 @@ class Effect:
     coefficients: dict[str, float] = field(default_factory=dict)  # the term's, if they are known
 
     @classmethod
-    def line(cls, slope: float) -> "Effect":
+    def line(cls, slope: float) -> Effect:
         slope = number("slope", slope)
         return cls(slope, "line", "x", {"x": slope})
 
     @classmethod
-    def spline(cls, slope: float, shape: str) -> "Effect":
+    def spline(cls, slope: float, shape: str) -> Effect:
         if not isinstance(shape, str) or shape not in CURVES:
             raise InputError(f"shape can't be {shape!r}. {suggest(shape, CURVES)}")
         return cls(number("slope", slope), shape, "ns(x, df=4)")
 
     @classmethod
-    def levels(cls, slope: float, count: int) -> "Effect":
+    def levels(cls, slope: float, count: int) -> Effect:
         slope = number("slope", slope)
         return cls(slope, "line", "C(x)", {f"C(x)[T.{k}]": slope * k for k in range(1, count)})
 

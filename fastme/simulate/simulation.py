@@ -47,7 +47,7 @@ class Simulation:
     correlation: float | None = None
     true_curve: Callable[[Any], Any] | None = None
 
-    def fit(self, **options: Any) -> "Fit":
+    def fit(self, **options: Any) -> Fit:
         """Call `fastme.fit` on the sample. `options` add to its arguments, or replace them."""
         model = {"formula": self.formula, "family": self.family, "errors": self.errors}
         return fastme.fit(data=self.data, **model | options)

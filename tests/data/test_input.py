@@ -1,9 +1,6 @@
 """Data and formulas as people really have them give the fit of the tidy ones."""
 
-import gc
 import multiprocessing
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,7 +14,6 @@ from scipy import stats
 
 import fastme
 from fastme import DataWarning, InputError, Known, Misclassified, Replicates
-from fastme.model.dataset import read_dataset
 
 ROWS = 300
 READINGS = {"x": Replicates("x1", "x2")}
@@ -383,29 +379,6 @@ def test_fits_from_several_threads_at_once():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(slope_with, range(8)))
     np.testing.assert_array_equal(found, [slope_with(seed) for seed in range(8)])
-
-
-def test_threads_that_take_turns_in_the_middle_of_reading_a_formula():
-    """Python 3.11's ast keeps one depth for all threads, and a collection lets another in."""
-
-    def yield_the_lock(phase, info):
-        if sys._getframe(1).f_code.co_name == "parse":
-            time.sleep(1e-4)
-
-    def names(k):
-        formula = f"y ~ center(z + {k}) + I({'(1 + ' * k}z**2{')' * k})"
-        return read_dataset(formula, DATA, "gaussian", None, None).columns.names
-
-    thresholds = gc.get_threshold()
-    gc.callbacks.append(yield_the_lock)
-    gc.set_threshold(1, 10**6, 10**6)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            found = list(pool.map(names, range(24)))
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.callbacks.remove(yield_the_lock)
-    assert [of[1] for of in found] == [f"center(z + {k})" for k in range(24)]
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from models import FAMILIES, SLOPES, example, outcome
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import expit
+from statsmodels.tools.numdiff import approx_hess
 
 import fastme
 from fastme import Berkson, Known, Misclassified, Reliability, Replicates, Validation
@@ -264,15 +265,22 @@ def test_agreement_with_statsmodels(family):
     check_likelihood(result, theirs.params[["x", "z"]], theirs.bse[["x", "z"]])
 
 
-@pytest.mark.filterwarnings("ignore:Starting with pandas")
-def test_weibull_with_delayed_entry_agrees_with_lifelines():
-    fitter = pytest.importorskip("lifelines").WeibullAFTFitter()
-    data = example("none", "weibull", 3000)[0]["data"][["y", "event", "entry", "x", "z"]]
-    theirs = fitter.fit(data, "y", "event", entry_col="entry").summary.loc["lambda_"]
+def test_weibull_with_delayed_entry_agrees_with_its_maximum_likelihood():
+    """From SciPy's distribution, whose scale acts on the time and not on the hazard."""
+    data = example("none", "weibull", 3000)[0]["data"]
+
+    def log_likelihood(point):
+        scale = np.exp(point[0] + point[1] * data["x"] + point[2] * data["z"])
+        law = stats.weibull_min(np.exp(point[3]), scale=scale)
+        ends = np.where(data["event"], law.logpdf(data["y"]), law.logsf(data["y"]))
+        return np.sum(ends - law.logsf(data["entry"]))
+
+    best = optimize.minimize(lambda point: -log_likelihood(point), np.zeros(4)).x
+    errors = np.sqrt(np.diag(np.linalg.inv(-approx_hess(best, log_likelihood))))
     result = fit("y ~ x + z", data, family=FAMILIES["weibull"])
-    for name in "xz":  # theirs act on the time, and ours on the hazard
+    for name in "xz":
         result.draws[name] /= -result.draws["shape"]
-    check_likelihood(result, theirs["coef"][["x", "z"]], theirs["se(coef)"][["x", "z"]])
+    check_likelihood(result, *(pd.Series(of[1:3], ["x", "z"]) for of in (best, errors)))
 
 
 @pytest.mark.parametrize("case", ["plain", "delayed entry", "tied times"])

@@ -1,4 +1,4 @@
-"""The density of clustered rows and its gradient, against the reference, on every instruction set."""
+"""Clustered rows' density and its gradient, against the reference, on every instruction set."""
 
 from dataclasses import replace
 from itertools import product

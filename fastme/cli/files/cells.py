@@ -124,7 +124,7 @@ class _Distinct:
     places: np.ndarray  # of each row's cell among them; -1 for a gap
 
     @classmethod
-    def of(cls, column: pd.Series, missing: Sequence[str]) -> "_Distinct":
+    def of(cls, column: pd.Series, missing: Sequence[str]) -> _Distinct:
         try:
             codes, found = pd.factorize(column)
         except TypeError:

@@ -80,5 +80,5 @@ def _check_options(source: Source, wanted: Sequence[str]) -> None:
             raise InputError(f"--codes names {name!r}, which the model doesn't use. Leave it out.")
     try:
         codecs.encode("", source.encoding or "utf-8")
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise InputError(f"There is no encoding {source.encoding!r}. Try cp1252.") from None

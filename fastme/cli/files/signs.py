@@ -20,7 +20,7 @@ class Limits:
     column: str  # the first that marks any
     first: str  # its first such cell, in words
 
-    def joined(self, sides: pd.Series | np.ndarray, name: str) -> "Limits":
+    def joined(self, sides: pd.Series | np.ndarray, name: str) -> Limits:
         """With the limits that something else marks in the same column."""
         if (clash := self.sides * sides < 0).any():
             raise InputError(
