@@ -9,12 +9,9 @@ import os
 import sys
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from timing import THREAD_LIMITS, with_tables
-
-if TYPE_CHECKING:
-    from trust.by_row import Part
+lazy from trust.by_row import Part
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "calibration.md"
 WHOLE = (

@@ -48,6 +48,12 @@ def _spss(frame: pd.DataFrame, path: Path, labels: Labels) -> None:
     pyreadstat.write_sav(frame, path, variable_value_labels=dict(labels), compress=compress)
 
 
+def _rds(frame: pd.DataFrame, path: Path, labels: Labels) -> None:
+    """rdata can't write pandas' own type for text."""
+    frame = as_factors(frame, labels)
+    rdata.write_rds(path, frame.astype(dict.fromkeys(frame.select_dtypes("str"), object)))
+
+
 WRITERS: dict[str, Callable[[pd.DataFrame, Path, Labels], Any]] = {
     "csv": _pandas("to_csv", index=False),
     "csv.gz": _pandas("to_csv", index=False),
@@ -61,7 +67,7 @@ WRITERS: dict[str, Callable[[pd.DataFrame, Path, Labels], Any]] = {
     "xpt": lambda frame, path, labels: pyreadstat.write_xport(
         as_text(frame, labels), path, file_format_version=5
     ),
-    "rds": lambda frame, path, labels: rdata.write_rds(path, as_factors(frame, labels)),
+    "rds": _rds,
     "parquet": lambda frame, path, labels: as_factors(frame, labels).to_parquet(path),
     "feather": lambda frame, path, labels: as_factors(frame, labels).to_feather(path),
     "fits": partial(_astropy, "fits"),

@@ -77,9 +77,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(
         "| "
-        + " | ".join(
-            [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=False)]
-        )
+        + " | ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=True)])
         + " |"
         for line in lines
     )

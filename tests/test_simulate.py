@@ -161,7 +161,7 @@ def test_a_detection_limit():
 def test_a_proportional_error(log):
     sample = simulate.proportional(20_000, cv=0.3, log=log, seed=1)
     ratio = sample.data["x"] / sample.true_values["x"]
-    assert stats.kstest(np.log(ratio) if log else ratio - 1, "norm", (0, 0.3)).pvalue > 0.001
+    assert stats.kstest(np.log(ratio) if log else ratio - 1, stats.norm(0, 0.3).cdf).pvalue > 0.001
 
 
 def test_records_follow_the_rows_of_the_rates():

@@ -1,7 +1,9 @@
 """The subcommands. Each writes the files asked for, and returns what is to be printed."""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
 
 import fastme
 from fastme.cli import curves, limits, writing
@@ -13,9 +15,6 @@ from fastme.errors.entries import read_errors, reading_columns
 from fastme.guards import guarded
 from fastme.results.report import Panel, Report, figures
 from fastme.results.summary import check_level, interval
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Flags that go to `fastme.fit` as they are, and only if given, so that its defaults hold.
 _PASSED_ON = (

@@ -8,16 +8,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fastme
 from fastme.exceptions import InputError
-
-if TYPE_CHECKING:
-    from fastme.results.fit import Fit
+lazy from fastme.results.fit import Fit
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
 _ROWS_AT_ONCE = 50_000

@@ -145,7 +145,7 @@ class ClusterSorter(Sorter):
         if self.clusters.are_new:
             loadings, effects = np.vstack([loadings, wiring.as_axes]), effects[:0]
         loadings[loadings[:, 1] != NO_COLUMN, 1] += len(columns)
-        columns += map(Scaled, main.columns, wiring.origins, wiring.scales, strict=False)
+        columns += map(Scaled, main.columns, wiring.origins, wiring.scales, strict=True)
         effects[:, 1] += len(columns)
         columns += [grouping.codes for grouping in self.clusters.others] * bool(len(effects))
         is_own = [0, *(x.once is not None for x in self.measurement.classical)]

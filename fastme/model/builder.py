@@ -74,10 +74,10 @@ def build_model(
         settled = dataset.family.settle(settled, first_fit(first, mode.centre))
     if settled is first.dataset.y and not (priors or is_anchored):
         return with_nodes(replace(first, start=mode.centre))
-    anchor = Anchor(mode, first.named(mode.centre)) if is_anchored else None
+    anchor = Anchor.of(first, mode) if is_anchored else None
     del first  # its copy of the rows
     model = assemble(_with_outcome(ground, settled), priors, anchor)
-    is_alike = not (priors or (dataset.clusters and dataset.clusters.others))  # in its coordinates
+    is_alike = not (priors or is_anchored)  # in its coordinates
     return with_nodes(replace(model, start=mode.centre) if is_alike else model)
 
 
@@ -121,7 +121,7 @@ def _assemble(
 ) -> Model:
     dataset = ground.dataset
     parameters = Parameters(priors, dataset.columns.names)
-    random = add_random_effects(parameters, ground)
+    random = add_random_effects(parameters, ground, anchor.loadings if anchor else {})
     if random and anchor:
         stretch_coefficients(parameters, random, ground, anchor)
     early = len(parameters.declared)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from fastme.data.clusters import INTERCEPT
 from fastme.data.measurement import Latent
 from fastme.likelihood.cluster_layout import NO_COLUMN, ClusterSlots
 from fastme.model.random_effects import RandomEffects
@@ -25,16 +24,11 @@ def cluster_slots(
     place: Place,
 ) -> ClusterSlots:
     """`covariances` are the latents', by their slots. The outcome's axes come first."""
-    shared, axes, names = [], 0, effects.clusters.main.names
-    for spreads, covariance in effects.sets:
-        matrix = covariance.correlation_matrix("value")
-        for a in range(len(spreads)):
-            loadings, matrix = take_out(matrix, a)
-            for spread, loading in zip(spreads[a:], loadings[a:], strict=True):
-                column = NO_COLUMN if names[spread.column] == INTERCEPT else spread.column
-                slot = place([spread.sd.value * loading])
-                shared.append((spread.target.predictor, column, slot, axes + a))
-        axes += len(spreads)
+    shared, axes = [], len(effects.of_main)
+    for effect in effects.of_main:
+        for axis, loading in effect.loadings.items():
+            predictor, column, _ = effect.place(axis)
+            shared.append((predictor, column, place([loading]), axis))
 
     of_subject = [k for k, x in enumerate(latents) if x.once is not None]
     within, entries = {}, {}
@@ -52,22 +46,14 @@ def cluster_slots(
         entries[first] = _table(shared + own, 4)
     axes += len(of_subject)
 
-    others = list(zip(effects.of_others, levels, strict=True))
-    return ClusterSlots(
-        axes,
-        effects.origins,
-        effects.scales,
-        within,
-        entries,
-        _table([(s.target.predictor, g, place(values)) for (g, s), values in others], 3),
-        _table(
-            [
-                (s.target.predictor, NO_COLUMN, place([s.sd.value]), axis)
-                for axis, (_, s) in enumerate(effects.of_others, axes)
-            ],
-            4,
-        ),
-    )
+    factors = [grouping.name for grouping in effects.clusters.others]
+    sampled, as_axes = [], []
+    for axis, (effect, values) in enumerate(zip(effects.of_others, levels, strict=True), axes):
+        predictor = effect.target.predictor
+        sampled.append((predictor, factors.index(effect.grouping.name), place(values)))
+        as_axes.append((predictor, NO_COLUMN, place(effect.loadings.values()), axis))
+    tables = _table(sampled, 3), _table(as_axes, 4)
+    return ClusterSlots(axes, effects.origins, effects.scales, within, entries, *tables)
 
 
 def _table(rows: Iterable[tuple[int, ...]], width: int) -> np.ndarray:

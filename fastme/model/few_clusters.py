@@ -9,14 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastme.data.clusters import INTERCEPT, Clusters, Grouping
-from fastme.model.random_effects import EffectSd, RandomEffects
+from fastme.data.clusters import Clusters, Grouping
+from fastme.likelihood.compiled import slots_at
+from fastme.model.model import Model
+from fastme.model.random_effects import Effect, Loadings, RandomEffects
 from fastme.model.rough import Groundwork
 from fastme.parameters.tape import Value, dot, log, sqrt, total
 from fastme.parameters.transforms import Parameters
 from fastme.sampling.mode import Normal
 
-MANY_CLUSTERS = 100
+MANY_CLUSTERS, MANY_FOR_SLOPES = 100, 2000
 BETWEEN = 0.9  # the share of a column's variance that makes it a property of the clusters
 
 
@@ -25,13 +27,22 @@ class Anchor:
     """The first fit."""
 
     mode: Normal
-    values: dict[str, float]  # by name, in the data's units
+    loadings: Loadings
+
+    @classmethod
+    def of(cls, first: Model, mode: Normal) -> Anchor:
+        assert first.slots.clusters
+        slots = slots_at(first.layout.program, mode.centre[:, None], 0, first.slots.zero)[:, 0]
+        entries = next(iter(first.slots.clusters.loadings.values())).tolist()
+        return cls(mode, {(p, column, axis): float(slots[s]) for p, column, s, axis in entries})
 
 
 def needs_anchor(clusters: Clusters | None) -> bool:
     if clusters is None:
         return False
-    return bool(clusters.others or (clusters.main.names and clusters.main.count < MANY_CLUSTERS))
+    main = clusters.main
+    enough = max((MANY_FOR_SLOPES if len(of) > 1 else MANY_CLUSTERS for of in main.sets), default=0)
+    return bool(clusters.others) or main.count < enough
 
 
 def stretch_coefficients(
@@ -41,18 +52,17 @@ def stretch_coefficients(
     of_exposure = dict(zip(ground.basis.names, ground.recorded[1:], strict=True))
     of_outcome = dict(zip(ground.measured_names, ground.measured_columns(), strict=True))
     variances: dict[str, list[list[Value]]] = {}  # of each coefficient: now, and at the start
-    for grouping, spread in effects.spreads:
-        names = [grouping.names[spread.column]]
-        if names == [INTERCEPT]:
-            columns = of_exposure if spread.target.predictor else of_outcome
+    for effect in (*effects.of_main, *effects.of_others):
+        grouping, names = effect.grouping, [effect.grouping.names[effect.column]]
+        if effect.is_intercept:
+            columns = of_exposure if effect.target.predictor else of_outcome
             names += [name for name, column in columns.items() if _is_between(column, grouping)]
+        both = [
+            (v + effect.error**2) / grouping.count
+            for v in (effect.covariance(effect), effect.start**2)
+        ]
         for name in names:
-            variances.setdefault(spread.target.prefix + name, []).append(
-                [
-                    (sd * sd + spread.error**2) / grouping.count
-                    for sd in (spread.sd.value, spread.start)
-                ]
-            )
+            variances.setdefault(effect.target.prefix + name, []).append(both)
     parameters.centre = anchor.mode.centre
     for name, parts in variances.items():
         now, then = map(total, zip(*parts, strict=True))
@@ -64,16 +74,16 @@ def add_levels(
 ) -> list[list[Value]]:
     """The effects of each of `of_others`, last of all."""
     if anchor is None:
-        sizes = (effects.clusters.others[g].count for g, _ in effects.of_others)
+        sizes = (effect.grouping.count for effect in effects.of_others)
         found: list[list[Value]] = [[parameters.coordinate(0.0) for _ in range(n)] for n in sizes]
         parameters.log_jacobian -= total(dot(values, values) for values in found) / 2
         return found
     centre, inverse = anchor.mode.centre, np.linalg.inv(anchor.mode.factor)
     curvature, plain, found = inverse.T @ inverse, list(parameters.plain), []
     moved = [parameters.plain[i] - centre[i] for i in plain]
-    for g, spread in effects.of_others:
-        sd, values = spread.sd.value, []
-        now, then, counts = _within(effects, spread, effects.clusters.others[g], anchor)
+    for effect in effects.of_others:
+        sd, values = effect.loadings[0], []
+        now, then, counts = _within(effects, effect, anchor)
         for count in counts:
             i, u = len(parameters.start), parameters.coordinate(0.0)
             information = max(curvature[i, i] - 1, 1e-6)
@@ -89,14 +99,14 @@ def add_levels(
 
 
 def _within(
-    effects: RandomEffects, spread: EffectSd, other: Grouping, anchor: Anchor
+    effects: RandomEffects, effect: Effect, anchor: Anchor
 ) -> tuple[Value, float, list[int]]:
     """The variance of the clusters in a level, now and in the first fit; and their numbers."""
-    main = effects.clusters.main
-    for grouping, own in effects.spreads if main.is_within(other) else ():
-        if grouping is main and own.target is spread.target and main.names[own.column] == INTERCEPT:
-            then = (anchor.values[own.sd.name] / own.sd.unit) ** 2
-            return own.sd.value * own.sd.value, then, np.bincount(other.codes[main.first]).tolist()
+    main, other = effects.clusters.main, effect.grouping
+    for own in effects.of_main if main.is_within(other) else ():
+        if own.target is effect.target and own.is_intercept:
+            then = sum(anchor.loadings[own.place(axis)] ** 2 for axis in own.loadings)
+            return own.covariance(own), then, np.bincount(other.codes[main.first]).tolist()
     return 0.0, 0.0, [1] * other.count
 
 

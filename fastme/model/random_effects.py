@@ -5,197 +5,185 @@ slope of 1 could come out at a half.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
 from fastme.data.clusters import INTERCEPT, Clusters, Grouping
-from fastme.families.links import IDENTITY
+from fastme.likelihood.cluster_layout import NO_COLUMN
+from fastme.model.effect_sizes import Target, find_targets, rough_sizes
 from fastme.model.rough import Groundwork
-from fastme.numerics.least_squares import regress, triangular_factor
 from fastme.parameters.priors import Prior
-from fastme.parameters.tape import Value, dot, sqrt, total
-from fastme.parameters.transforms import Covariance, Parameter, Parameters
+from fastme.parameters.tape import Value, dot, log, sqrt, total
+from fastme.parameters.transforms import UNIFORM, Parameters
 
 EFFECT_SD = Prior("t", scale=2.5, shapes=(3.0,))  # a half-normal would shrink a large sd
-LIKELY_SD = 0.7  # of a log odds or a log rate
+CLEAR = 6.0  # standard errors, at which a loading keeps away from 0 whatever the prior
+
+type Loadings = Mapping[tuple[int, int, int], float]  # by predictor, column and axis
 
 
-@dataclass(frozen=True)
-class Target:
-    """What effects are added to: eta, or a latent's mean."""
+@dataclass
+class Effect:
+    """One factor's, on one inner column, for one target."""
 
-    predictor: int
-    prefix: str  # of its coefficients' names
-    unit: float
-    residuals: np.ndarray | None  # on the inner scale, if it is normal
-    information: float = 1.0  # if not: that of one row
-
-
-@dataclass(frozen=True)
-class EffectSd:
-    """The sd of one factor's effects on one column, for one target."""
-
+    grouping: Grouping
     target: Target
     column: int
-    sd: Parameter
-    error: float  # of one level's effect
-    start: float
+    start: float  # of its sd
+    error: float  # of one level's
+    loadings: dict[int, Value] = field(default_factory=dict)  # on each axis: a row of a root
+
+    @property
+    def label(self) -> str:
+        return self.target.prefix + self.grouping.names[self.column]
+
+    @property
+    def is_intercept(self) -> bool:
+        return self.grouping.names[self.column] == INTERCEPT
+
+    def place(self, axis: int) -> tuple[int, int, int]:
+        return self.target.predictor, NO_COLUMN if self.is_intercept else self.column, axis
+
+    def covariance(self, other: Effect) -> Value:
+        return total(v * other.loadings[a] for a, v in self.loadings.items() if a in other.loadings)
 
 
 @dataclass(frozen=True)
 class RandomEffects:
+    """Inside, each of the main factor's columns is (column - origin) / scale."""
+
     clusters: Clusters
     origins: list[float]
     scales: list[float]
-    sets: list[tuple[list[EffectSd], Covariance]] = field(
-        default_factory=list
-    )  # of the main factor
-    of_others: list[tuple[int, EffectSd]] = field(default_factory=list)  # by place in `others`
-
-    @property
-    def spreads(self) -> list[tuple[Grouping, EffectSd]]:
-        main = [(self.clusters.main, spread) for spreads, _ in self.sets for spread in spreads]
-        return main + [(self.clusters.others[g], spread) for g, spread in self.of_others]
+    of_main: list[Effect] = field(default_factory=list)  # one for each axis, the outcome's first
+    of_others: list[Effect] = field(default_factory=list)  # each has one loading: its sd
 
     def variance(self, predictor: int) -> Value:
         """That they add to it, over all rows."""
-        main = self.clusters.main
-        inner = [
-            (c - o) / s for c, o, s in zip(main.columns, self.origins, self.scales, strict=True)
-        ]
-        parts = [
-            s.sd.value * s.sd.value for _, s in self.of_others if s.target.predictor == predictor
-        ]
-        for spreads, covariance in self.sets:
-            for a, row in zip(spreads, covariance.matrix(), strict=True):
-                for b, entry in zip(spreads, row, strict=True):
-                    if a.target.predictor == b.target.predictor == predictor:
-                        parts.append(float(np.mean(inner[a.column] * inner[b.column])) * entry)
+        scaling = zip(self.clusters.main.columns, self.origins, self.scales, strict=True)
+        inner = [(column - origin) / scale for column, origin, scale in scaling]
+        own = [e for e in self.of_main if e.target.predictor == predictor]
+        parts = [e.covariance(e) for e in self.of_others if e.target.predictor == predictor]
+        for a in own:
+            parts += [
+                float(np.mean(inner[a.column] * inner[b.column])) * a.covariance(b) for b in own
+            ]
         return total(parts)
 
 
-def add_random_effects(parameters: Parameters, ground: Groundwork) -> RandomEffects | None:
-    """Their sds and correlations."""
+def add_random_effects(
+    parameters: Parameters, ground: Groundwork, first: Loadings
+) -> RandomEffects | None:
+    """Their sds and correlations. `first` has the main factor's loadings in any first fit."""
     if not (clusters := ground.dataset.clusters):
         return None
-    main, (outcome, *latents) = clusters.main, _targets(ground)
-    of_subject = [x.once is not None for x in ground.dataset.measurement.classical]
-    by_row = [target for target, is_own in zip(latents, of_subject, strict=True) if not is_own]
-    found = RandomEffects(clusters, *_scaling(main, parameters, [outcome, *by_row]))
+    main, (outcome, *latents) = clusters.main, find_targets(ground)
+    pairs = zip(latents, ground.dataset.measurement.classical, strict=True)
+    by_row = [target for target, x in pairs if x.once is None]
+    found = RandomEffects(clusters, *_scaling(main))
+
+    def effect(grouping: Grouping, target: Target, j: int) -> Effect:
+        scale = found.scales[j] if grouping is main else 1.0
+        return Effect(grouping, target, j, *rough_sizes(target, grouping, j, scale, main))
+
     for targets in ([outcome], by_row):
         for columns in main.sets if targets else ():
-            spreads = [_add_sd(parameters, found, main, t, j) for t in targets for j in columns]
-            labels = [spread.target.prefix + main.names[spread.column] for spread in spreads]
-            names = {
-                (j, k): f"corr({labels[k]}, {labels[j]} | {main.name})"
-                for k, j in combinations(range(len(spreads)), 2)
-            }
-            found.sets.append((spreads, parameters.covariance([s.sd for s in spreads], names)))
-            _report_at_zero(found, *found.sets[-1])
-        for g, other in enumerate(clusters.others):
-            is_nested = main.is_within(other)
-            for target in latents if targets is by_row and is_nested else targets:
-                found.of_others.append((g, _add_sd(parameters, found, other, target, 0)))
+            effects = [effect(main, target, j) for target in targets for j in columns]
+            _add_root(parameters, effects, len(found.of_main), first)
+            _declare(parameters, effects, found)
+            found.of_main.extend(effects)
+        for other in clusters.others:
+            # A subject's true value can follow only a factor that is the same on all of its rows.
+            for target in latents if targets is by_row and main.is_within(other) else targets:
+                found.of_others.append(effect(other, target, 0))
+                _add_root(parameters, found.of_others[-1:], 0, {})
+                _declare(parameters, found.of_others[-1:], found)
     return found
 
 
-def _targets(ground: Groundwork) -> list[Target]:
-    dataset, outcome, filled = (
-        ground.dataset,
-        ground.dataset.y,
-        [e.filled for e in ground.exposures],
-    )
-    if dataset.family.link is IDENTITY:
-        residuals = _residuals(outcome.columns[0], [*ground.recorded, *filled])
-        found = [Target(0, "", outcome.scale, residuals)]
-    else:
-        events, trials = dataset.family.events(outcome, np.zeros(dataset.rows))
-        failures = 1 - events.sum() / trials.sum() if dataset.family.link.latent_variance else 1
-        found = [Target(0, "", 1.0, None, float(events.mean() * failures))]
-    for k, x in enumerate(dataset.measurement.classical):
-        found.append(Target(1 + k, f"{x.name} ~ ", x.scale, _residuals(filled[k], ground.recorded)))
-    return found
+def _scaling(main: Grouping) -> tuple[list[float], list[float]]:
+    """The default prior is for an intercept where each column is 0, or as near as the data go.
 
-
-def _residuals(values: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
-    factor = triangular_factor([*columns, values])
-    return values - sum(
-        b * c for b, c in zip(regress(factor[:, :-1], factor[:, -1]), columns, strict=True)
-    )
-
-
-def _scaling(
-    main: Grouping, parameters: Parameters, targets: list[Target]
-) -> tuple[list[float], list[float]]:
-    """A slope's origin is the user's 0, unless that is beyond the data, as the year 0 is.
-
-    A prior on the correlation at the column's mean would be far from the one that users expect.
+    LKJ at a column's mean is far from what users expect, and at the year 0 it would be absurd.
     """
-    origins = [0.0] * len(main.names)
-    for columns in main.sets:
-        names = [target.prefix + main.names[j] for target in targets for j in columns]
-        given = [f"sd({a} | {main.name})" for a in names]
-        given += [f"corr({a}, {b} | {main.name})" for a, b in combinations(names, 2)]
-        if main.names[columns[0]] == INTERCEPT and not any(map(parameters.has_prior, given)):
-            for j in columns[1:]:
-                origins[j] = float(np.clip(0, main.columns[j].min(), main.columns[j].max()))
-    pairs = zip(main.columns, origins, strict=True)
-    return origins, [math.sqrt(np.mean((column - origin) ** 2)) for column, origin in pairs]
+    origins, scales = [0.0] * len(main.names), [math.sqrt(np.mean(c**2)) for c in main.columns]
+    for first, *others in main.sets:
+        for j in others if main.names[first] == INTERCEPT else ():
+            column = main.columns[j]
+            origins[j], scales[j] = (
+                float(np.clip(0, column.min(), column.max())),
+                float(column.std()),
+            )
+    return origins, scales
 
 
-def _add_sd(
-    parameters: Parameters, effects: RandomEffects, grouping: Grouping, target: Target, j: int
-) -> EffectSd:
-    main, size = effects.clusters.main, len(grouping.codes) / grouping.count
-    within, start = 1 / target.information, LIKELY_SD
-    if target.residuals is not None:
-        means = grouping.means(target.residuals)
-        squares = np.sum((target.residuals - means[grouping.codes]) ** 2)
-        within = squares / (len(grouping.codes) - grouping.count) if size > 1 else means.var() / 2
-        within = max(within, 1e-12)
-        start = math.sqrt(max(means.var() - within / size, within / size / 2))
-    variance, scale = within / size, 1.0
-    if grouping is not main and main.is_within(grouping):
-        variance += (
-            (within if target.residuals is not None else start**2) * grouping.count / main.count / 2
+def _add_root(parameters: Parameters, effects: list[Effect], axis: int, first: Loadings) -> None:
+    """The Cholesky factor of their covariance, on the axes from that one on.
+
+    The prior holds a row's other entries within about its last, which may be near 0. So each is
+    standardised by that and by the data together.
+    """
+    count, diagonal = effects[0].grouping.count, []
+    for j, effect in enumerate(effects):
+        diagonal.append(own := parameters.between_clusters(effect.start, effect.error, count))
+        parameters.log_jacobian += (len(effects) - j) * log(own)
+        for k, other in enumerate(effects[:j]):
+            found = first.get(effect.place(axis + k), 0.0)
+            seen = diagonal[k] * diagonal[k] / (diagonal[k] * diagonal[k] + other.error**2)
+            by_data = count * seen / (own * own + effect.error**2)
+            is_clear = count * found**2 > CLEAR**2 * (effect.start**2 + effect.error**2)
+            variance = 1 / (by_data + 3 / (own * own + found**2 * is_clear))
+            centre = variance * by_data * found
+            effect.loadings[axis + k] = centre + sqrt(variance) * parameters.coordinate(0.0)
+            parameters.log_jacobian += log(variance) / 2
+        effect.loadings[axis + j] = own
+
+
+def _declare(parameters: Parameters, effects: list[Effect], found: RandomEffects) -> None:
+    """An intercept is reported where each column is 0, and a user's prior is for that one."""
+    factor, origins = effects[0].grouping.name, found.origins
+    names = [f"sd({effect.label} | {factor})" for effect in effects]
+    pairs = {
+        (j, k): f"corr({effects[k].label}, {effects[j].label} | {factor})"
+        for k, j in combinations(range(len(effects)), 2)
+    }
+    shown = at_prior = _covariance_at(effects, found, [0.0] * len(origins))
+    is_beyond = any(origins[effect.column] for effect in effects if not effect.is_intercept)
+    if is_beyond and not any(map(parameters.has_prior, [*names, *pairs.values()])):
+        at_prior = _covariance_at(effects, found, origins)
+    sds, shown_sds = ([sqrt(row[j]) for j, row in enumerate(of)] for of in (at_prior, shown))
+    parameters.log_jacobian -= len(effects) * total(map(log, sds))
+    declared, correlations = [], {}
+    for effect, name, sd, shown_sd in zip(effects, names, sds, shown_sds, strict=True):
+        unit = effect.target.unit / (1.0 if effect.is_intercept else found.scales[effect.column])
+        declared.append(
+            parameters.add(name, "scale", sd, EFFECT_SD, unit=unit, default_words="half-{}")
         )
-    if grouping.names[j] != INTERCEPT:
-        column, scale = main.columns[j], effects.scales[j]
-        variance /= np.mean((column - main.means(column)[main.codes]) ** 2) / scale**2
-        start /= 2
-    name = f"sd({target.prefix}{grouping.names[j]} | {grouping.name})"
-    error = math.sqrt(variance)
-    sd = parameters.between_clusters(
-        name,
-        start,
-        error,
-        grouping.count,
-        EFFECT_SD,
-        unit=target.unit / scale,
-        default_words="half-{}",
-    )
-    return EffectSd(target, j, sd, error, start)
+        if at_prior is not shown and effect.is_intercept:
+            declared[-1].correction = unit * (shown_sd - sd)
+            declared[-1].default_words += " at the edge of the data that is nearest to 0"
+    for (j, k), name in pairs.items():
+        value = at_prior[j][k] / (sds[j] * sds[k])
+        correlations[j, k] = parameters.add(
+            name, "correlation", value, UNIFORM, default_words="LKJ(2)"
+        )
+        if at_prior is not shown:
+            correlations[j, k].correction = shown[j][k] / (shown_sds[j] * shown_sds[k]) - value
+    parameters.add_covariance(declared, correlations)
 
 
-def _report_at_zero(
-    effects: RandomEffects, spreads: list[EffectSd], covariance: Covariance
-) -> None:
-    """An intercept's sd, and its correlations, are those where every column is 0."""
-    if not any(effects.origins[spread.column] for spread in spreads):
-        return
-    moves, first = np.eye(len(spreads)), spreads[0].column
-    for a, b in combinations(range(len(spreads)), 2):
-        if spreads[a].column == first and spreads[a].target is spreads[b].target:
-            moves[a, b] = -effects.origins[spreads[b].column] / effects.scales[spreads[b].column]
-    halves = [[dot(move, row) for row in covariance.matrix()] for move in moves.tolist()]
-    moved = [[dot(move, half) for move in moves.tolist()] for half in halves]
-    sds = [sqrt(row[a]) for a, row in enumerate(moved)]
-    for spread, sd in zip(spreads, sds, strict=True):
-        if spread.column == first:
-            spread.sd.correction = spread.sd.unit * (sd - spread.sd.value)
-            spread.sd.default_words += " at the data's nearest to 0"
-    for (a, b), correlation in covariance.correlations.items():
-        correlation.correction = moved[a][b] / (sds[a] * sds[b]) - correlation.value
+def _covariance_at(
+    effects: list[Effect], found: RandomEffects, values: list[float]
+) -> list[list[Value]]:
+    """With each intercept where the columns have those values."""
+    axes = sorted(effects[-1].loadings)
+    root = [[effect.loadings.get(axis, 0.0) for axis in axes] for effect in effects]
+    for a, b in combinations(range(len(effects)), 2):
+        if effects[a].is_intercept and effects[a].target is effects[b].target:
+            j = effects[b].column
+            step = (values[j] - found.origins[j]) / found.scales[j]
+            root[a] = [own + step * slope for own, slope in zip(root[a], root[b], strict=True)]
+    return [[dot(a, b) for b in root] for a in root]

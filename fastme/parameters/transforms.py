@@ -153,9 +153,7 @@ class Parameters:
             self.unique(name), "scale", resolution * exp(u - squeeze), default, **fields
         )
 
-    def between_clusters(
-        self, name: str, start: float, error: float, count: int, default: Prior, **fields: Any
-    ) -> Parameter:
+    def between_clusters(self, start: float, error: float, count: int) -> Value:
         """The sd of `count` effects, each of which the data give to within about `error`.
 
         They fix log(1 + sd^2 / error^2) to about sqrt(2 / count), which is the coordinate's unit.
@@ -168,7 +166,7 @@ class Parameters:
         size = width * softplus(maximum(inner, -30.0))  # type: ignore[arg-type]
         sd = error * sqrt(size * (exp(size + 1e-7) - 1) / (size + 1e-7))  # expm1, which it lacks
         self.log_jacobian += size - softplus(-inner) + softplus(-u) - log(sd)
-        return self.add(name, "scale", sd, default, **fields)
+        return sd
 
     def departure(
         self, name: str, kind: str, default: Prior, is_well_fixed: bool = False, **fields: Any
@@ -242,6 +240,12 @@ class Parameters:
                 correlations[j, k] = self.add(
                     names[j, k], "correlation", value, UNIFORM, default_words="LKJ(2)", **fields
                 )
+        return self.add_covariance(sds, correlations)
+
+    def add_covariance(
+        self, sds: list[Parameter], correlations: dict[tuple[int, int], Parameter]
+    ) -> Covariance:
+        """Give the correlations their default prior, which is joint."""
         self._covariances.append(Covariance(sds, correlations))
         return self._covariances[-1]
 

@@ -2,16 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.axis import Axis
+lazy from matplotlib.figure import Figure
 
 from fastme.exceptions import InputError, suggest
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
 
 CORRECTED, NAIVE, DATA, FAINT = "#0072B2", "#D55E00", "#404040", "#B0B0B0"  # safe for colour-blind
 MOST_NAMES = 100

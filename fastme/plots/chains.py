@@ -1,18 +1,16 @@
 """Traces and densities. Their cost doesn't grow with the number of draws."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+lazy from matplotlib.axes import Axes
 
 from fastme.exceptions import InputError
 from fastme.guards import guarded
 from fastme.plots.canvas import chosen_names, leading_names, new_figure, plain
 from fastme.results.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DEFAULT_ROWS = 8
 ROW_HEIGHT = 1.15  # inches

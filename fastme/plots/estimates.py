@@ -1,11 +1,12 @@
 """Coefficients with their intervals: naive beside corrected, and across assumed error sizes."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+lazy from matplotlib.axes import Axes
 
 from fastme.exceptions import InputError, suggest
 from fastme.guards import guarded
@@ -25,9 +26,6 @@ from fastme.results.fit import Fit
 from fastme.results.regression import view_of
 from fastme.results.report import figures
 from fastme.results.summary import check_level, interval
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DEFAULT_ROWS = 30
 MOST_DRAWS = 100_000  # of each chain: more would move nothing by a pixel

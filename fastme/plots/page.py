@@ -1,6 +1,6 @@
 """The plots of a fit on one page."""
 
-from typing import TYPE_CHECKING
+lazy from matplotlib.figure import Figure
 
 from fastme.guards import guarded
 from fastme.plots.canvas import leading_names, new_figure, plain
@@ -10,9 +10,6 @@ from fastme.plots.estimates import coefficients, column_sds, readable_names, slo
 from fastme.plots.scatter import data
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_COEFFICIENTS = 12
 MOST_TRACES = 3

@@ -1,8 +1,9 @@
 """The data on the plot: row by row with their bars, or as averages. Limits are triangles."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from fastme.families.links import SUCCESSES
 from fastme.model.dataset import Dataset
@@ -10,9 +11,6 @@ from fastme.plots.canvas import DATA, plain
 from fastme.plots.covariate import Covariate
 from fastme.plots.groups import average
 from fastme.plots.relation import Relation
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_POINTS = 2000
 MOST_BARS = 300  # beyond it, bars would hide each other

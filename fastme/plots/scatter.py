@@ -1,8 +1,9 @@
 """The data with their error bars, under the naive and the corrected curve."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from fastme.exceptions import InputError
 from fastme.families.links import COUNTS, REAL, TIMES
@@ -15,9 +16,6 @@ from fastme.plots.relation import Relation, relation_of
 from fastme.results.fit import Fit
 from fastme.results.regression import view_of
 from fastme.results.summary import check_level
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 POINTS = 60  # besides those that the formula's own bends need
 WIDE_RANGE = 30  # a ratio of values at which a variable with log=True gets a log axis

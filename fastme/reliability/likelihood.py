@@ -1,20 +1,17 @@
 """Maximum likelihood for the model with equal, known error variances."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
+lazy import pandas as pd
 
 from fastme.arguments import number
 from fastme.guards import guarded
 from fastme.reliability.line import least_squares
 from fastme.results.report import Panel, Printable, Report, figures
 from fastme.results.summary import check_level
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,8 +36,6 @@ class ReliabilityML(Printable):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter: estimate, se, the Wald interval (lower, upper), admissible."""
-        import pandas as pd
-
         check_level(level)
         table = pd.DataFrame({"estimate": self.estimates, "se": self.standard_errors})
         reach = ndtri((1 + level) / 2) * table["se"]

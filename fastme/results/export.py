@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 import fastme
 from fastme.exceptions import InputError, warn
 from fastme.results.clustered import posterior_of
 from fastme.results.view import View
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_CELLS = 20_000_000  # of the log likelihood, unless it is asked for: 160 MB
 FEWEST_DRAWS = 1000

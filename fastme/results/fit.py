@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from fastme.guards import guarded
 from fastme.results.report import Panel, Printable, Report, figures
 from fastme.results.summary import check_level, interval, summarise
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SAMPLER_NAMES = {
     "independence": "independence Metropolis-Hastings",

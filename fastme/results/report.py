@@ -88,7 +88,7 @@ def _text_table(table: Panel) -> str:
     rows = [[table.title, *table.columns], *([f"  {name}", *cells] for name, *cells in table.rows)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=False)]).rstrip()
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)]).rstrip()
         for name, *cells in rows
     )
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 lazy from arviz_stats.base import array_stats
 lazy from scipy.special import ndtri
 
 from fastme.exceptions import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "ess_bulk", "ess_tail", "r_hat"]
 MOST_RANKED = 200_000  # draws
@@ -43,8 +40,6 @@ def intervals(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
 
 def summarise(draws: Mapping[str, np.ndarray], level: float, exp: bool) -> pd.DataFrame:
     """One parameter at a time, so that memory stays near the size of one's draws."""
-    import pandas as pd
-
     with np.errstate(over="ignore", invalid="ignore"):  # exp of an intercept far from the data
         rows = [_row(np.exp(values) if exp else values, level) for values in draws.values()]
     return pd.DataFrame(rows, index=list(draws), columns=COLUMNS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,7 @@ import fastme
 from fastme.arguments import whole_number
 from fastme.exceptions import InputError
 from fastme.sampling.settings import Seed, generators
-
-if TYPE_CHECKING:
-    from fastme.results.fit import Fit
+lazy from fastme.results.fit import Fit
 
 MAX_ROWS = 10**8
 

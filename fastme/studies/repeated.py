@@ -1,6 +1,7 @@
 """Simulation studies: how estimators behave over many samples from a known truth."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass, field
@@ -117,7 +118,7 @@ def _check(simulator: object, fitters: object, executor: object) -> None:
 
 def _check_call(function: Any, call: str, remedy: str, *arguments: object) -> None:
     try:
-        inspect.signature(function).bind(*arguments, seed=0)
+        inspect.signature(function, annotation_format=Format.STRING).bind(*arguments, seed=0)
     except TypeError as error:
         raise InputError(f"study must be able to call {call}: {error}. {remedy}") from None
     except ValueError:  # compiled, with no signature to check

@@ -137,7 +137,7 @@ def test_any_type_and_order_of_array(loglik, form):
     before = [array.copy() for array in arrays]
     coef, X, y, sd = map(form, arrays)
     assert loglik(coef, X, y, sd=sd) == pytest.approx(expected(*arrays)[0], abs=50 * ROW_ERROR)
-    assert all(map(np.array_equal, arrays, before, strict=False))
+    assert all(map(np.array_equal, arrays, before, strict=True))
 
 
 def test_a_likelihood_keeps_its_own_copy_and_pickles():

@@ -60,7 +60,7 @@ def test_one_cohort_gives_the_same_draws_from_every_format(saved, tmp_path, suff
     )
     errors = {"sbp": fastme.Replicates("sbp1", "sbp2")}
     fit = fastme.fit(formula, coded, family="logistic", errors=errors, seed=1, chains=1)
-    found = pd.read_csv(out, float_precision="round_trip")
+    found = pd.read_csv(out)
     assert "smokes[T.Yes]" in found
     np.testing.assert_array_equal(found.iloc[:, :-2].T, [d[0] for d in fit.draws.values()])
 

@@ -103,7 +103,7 @@ def test_the_draws_are_the_librarys(run, data, command, errors, in_outcome):
     assert status == 0, stderr
     family = Gaussian(less_than="y_is" if in_outcome else None)
     fit = fastme.fit(command.split()[0], DATA, errors=errors, family=family, robust=False, **SHORT)
-    found = pd.read_csv("draws.csv", float_precision="round_trip")
+    found = pd.read_csv("draws.csv")
     np.testing.assert_array_equal(found.iloc[:, :-2].T, [d[0] for d in fit.draws.values()])
 
 

@@ -280,13 +280,13 @@ def test_the_powers_of_a_float32_year_are_not():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("t ~ x + strata(yes)", r"no strata\(\)\. There is one baseline hazard"),
+        ("t ~ x + strata(yes)", r"no strata\(\)\. Write family=fastme.Cox"),
         ("y ~ x + tanh(z)", r"Write np\.tanh\(\)"),
         ("y ~ x + foo(z)", r"no foo\(\)\. Compute the term as a column"),
         ("y | weights(t) ~ x", "Weights aren't supported"),
         ("y | se(bar) ~ x", r"errors=\{\"y\": fastme.Known"),
         ("y ~ x | z", "no part after a bar"),
-        ("y ~ x + (1 | z)", "Random effects"),
+        ("y ~ x + frailty(z)", "add a random effect in brackets"),
         ("I(y - x) ~ 1", "computed from 'x'.*hold its slope at 1"),
         ("I(y - z) ~ 1", "no variable 'x' .* none to choose from"),
     ],

@@ -206,7 +206,7 @@ def test_any_labels_give_the_same_fit_and_gaps_are_left_out():
 @pytest.mark.parametrize(
     ("formula", "strata", "message"),
     [
-        ("t ~ x + size", "site", "Column 2 .* is constant within each stratum of 'site'"),
+        ("t ~ x + size", "site", "'size' is constant within each stratum of 'site'"),
         ("t ~ C(site) + x", "site", "constant within each stratum"),
         ("t ~ x + I(x + size)", "site", "given those before it, is constant"),
         ("t ~ x", "z", r"120 strata of 'z', and the limit is 100. Merge .* \(1 \| z\)"),

@@ -43,12 +43,13 @@ cdef void visit_levels_of_others(const Place* at, bint backward) noexcept nogil:
     cdef const Model* model = at.model
     cdef const Effect* effect
     cdef const double* levels
+    cdef vec* blocks = model.seeds if backward else model.predictors
     cdef double* rows
     cdef Py_ssize_t e, i, k, slot
     for e in range(at.segment.membership.effect_count):
         effect = &at.segment.membership.effects[e]
         levels = at.rows.data + effect.column * at.rows.stride
-        rows = <double*> ((model.seeds if backward else model.predictors) + effect.predictor * BLOCK)
+        rows = <double*> (blocks + effect.predictor * BLOCK)
         for k in range(at.size * LANES):
             i = k if at.rows.rows_in_lanes else k // LANES
             slot = (effect.slot + <Py_ssize_t> levels[i]) * LANES + k % LANES

@@ -22,7 +22,9 @@ cdef void find_moments(const Quadrature* rule, ClusterWork* w) noexcept nogil:
         if is_single(rule, a):
             fill(w.covariance + lower(s, a, a), s.n, splat(1.0))
         for b in range(a + 1):
-            add_product(w.covariance + lower(s, a, b), -1.0, w.mean + a * s.n, w.mean + b * s.n, s.n)
+            add_product(
+                w.covariance + lower(s, a, b), -1.0, w.mean + a * s.n, w.mean + b * s.n, s.n
+            )
     copy(w.spread, w.covariance, s.size * s.size * s.n)
     factorise(s, w.spread)
 
@@ -46,7 +48,7 @@ cdef void set_effects(ClusterWork* w, vec* lean, vec* out) noexcept nogil:
 
 
 cdef void average_scores(const ClusterWork* w, const Walk* walk) noexcept nogil:
-    """`moments` gets each row's mean derivatives in mu and s2, and the first's covariance with t."""
+    """To `moments`: a row's mean derivatives in mu and s2, and the first's covariance with t."""
     cdef const Model* model = walk.at.model
     cdef const Quadrature* rule = &model.quadrature
     cdef Workspace* space = model.spaces
