@@ -18,7 +18,7 @@ from fastme.parameters.tape import Value, dot, log, sqrt, total
 from fastme.parameters.transforms import Parameters
 from fastme.sampling.mode import Normal
 
-MANY_CLUSTERS, MANY_FOR_SLOPES = 100, 2000
+MANY_CLUSTERS = 100
 BETWEEN = 0.9  # the share of a column's variance that makes it a property of the clusters
 
 
@@ -40,9 +40,9 @@ class Anchor:
 def needs_anchor(clusters: Clusters | None) -> bool:
     if clusters is None:
         return False
-    main = clusters.main
-    enough = max((MANY_FOR_SLOPES if len(of) > 1 else MANY_CLUSTERS for of in main.sets), default=0)
-    return bool(clusters.others) or main.count < enough
+    sizes = [len(columns) for columns in clusters.main.sets]
+    is_few = bool(sizes) and clusters.main.count < MANY_CLUSTERS
+    return is_few or bool(clusters.others) or max(sizes, default=0) > 1
 
 
 def stretch_coefficients(

@@ -6,7 +6,7 @@ slope of 1 could come out at a half.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +21,7 @@ from fastme.parameters.transforms import UNIFORM, Parameters
 
 EFFECT_SD = Prior("t", scale=2.5, shapes=(3.0,))  # a half-normal would shrink a large sd
 CLEAR = 6.0  # standard errors, at which a loading keeps away from 0 whatever the prior
+PINCHED = 0.6  # a ratio of variances
 
 type Loadings = Mapping[tuple[int, int, int], float]  # by predictor, column and axis
 
@@ -84,6 +85,9 @@ def add_random_effects(
     pairs = zip(latents, ground.dataset.measurement.classical, strict=True)
     by_row = [target for target, x in pairs if x.once is None]
     found = RandomEffects(clusters, *_scaling(main))
+    if _is_pinched(found, first):
+        origins = np.where(found.origins, _edges(main), 0).tolist()
+        found, first = replace(found, origins=origins), {}
 
     def effect(grouping: Grouping, target: Target, j: int) -> Effect:
         scale = found.scales[j] if grouping is main else 1.0
@@ -105,19 +109,32 @@ def add_random_effects(
 
 
 def _scaling(main: Grouping) -> tuple[list[float], list[float]]:
+    """Around a column's mean, a cluster's rows fix its intercept and its slope separately."""
+    origins = [0.0] * len(main.names)
+    for first, *others in main.sets:
+        for j in others if main.names[first] == INTERCEPT else ():
+            origins[j] = float(main.columns[j].mean())
+    pairs = zip(main.columns, origins, strict=True)
+    return origins, [math.sqrt(np.mean((column - origin) ** 2)) for column, origin in pairs]
+
+
+def _edges(main: Grouping) -> list[float]:
     """The default prior is for an intercept where each column is 0, or as near as the data go.
 
     LKJ at a column's mean is far from what users expect, and at the year 0 it would be absurd.
     """
-    origins, scales = [0.0] * len(main.names), [math.sqrt(np.mean(c**2)) for c in main.columns]
-    for first, *others in main.sets:
-        for j in others if main.names[first] == INTERCEPT else ():
-            column = main.columns[j]
-            origins[j], scales[j] = (
-                float(np.clip(0, column.min(), column.max())),
-                float(column.std()),
-            )
-    return origins, scales
+    return [float(np.clip(0, column.min(), column.max())) for column in main.columns]
+
+
+def _is_pinched(found: RandomEffects, first: Loadings) -> bool:
+    """Whether clusters fan out from that edge. Its prior then has a spike, seen from the mean."""
+    steps = (np.array(_edges(found.clusters.main)) - found.origins) / found.scales
+    at_mean, at_edge = np.zeros((2, len(steps)))
+    for (predictor, column, axis), loading in first.items():
+        if not predictor:
+            at_mean[axis] += loading * (column == NO_COLUMN)
+            at_edge[axis] += loading * (1 if column == NO_COLUMN else steps[column])
+    return bool(at_edge @ at_edge < PINCHED * (at_mean @ at_mean))
 
 
 def _add_root(parameters: Parameters, effects: list[Effect], axis: int, first: Loadings) -> None:
@@ -144,16 +161,18 @@ def _add_root(parameters: Parameters, effects: list[Effect], axis: int, first: L
 
 def _declare(parameters: Parameters, effects: list[Effect], found: RandomEffects) -> None:
     """An intercept is reported where each column is 0, and a user's prior is for that one."""
-    factor, origins = effects[0].grouping.name, found.origins
+    factor, edges = effects[0].grouping.name, _edges(found.clusters.main)
     names = [f"sd({effect.label} | {factor})" for effect in effects]
     pairs = {
         (j, k): f"corr({effects[k].label}, {effects[j].label} | {factor})"
         for k, j in combinations(range(len(effects)), 2)
     }
-    shown = at_prior = _covariance_at(effects, found, [0.0] * len(origins))
-    is_beyond = any(origins[effect.column] for effect in effects if not effect.is_intercept)
+    shown = at_prior = _covariance_at(effects, found, [0.0] * len(edges))
+    is_beyond = effects[0].is_intercept and any(
+        edges[e.column] for e in effects if not e.is_intercept
+    )
     if is_beyond and not any(map(parameters.has_prior, [*names, *pairs.values()])):
-        at_prior = _covariance_at(effects, found, origins)
+        at_prior = _covariance_at(effects, found, edges)
     sds, shown_sds = ([sqrt(row[j]) for j, row in enumerate(of)] for of in (at_prior, shown))
     parameters.log_jacobian -= len(effects) * total(map(log, sds))
     declared, correlations = [], {}
