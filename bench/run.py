@@ -15,7 +15,6 @@ import contextlib
 import importlib
 import importlib.util
 import json
-import os
 import platform
 import shutil
 import subprocess
@@ -32,7 +31,8 @@ from peers.cells import PEERS, Cell, cells
 from timing import best_of, duration, figure, machine, pin_to_one_core, table, timed, with_tables
 from workloads import CLUSTERED, CURVES, EVERY, MAIN
 
-import fastme
+with contextlib.suppress(ModuleNotFoundError):  # the peers' Python needn't have it
+    import fastme
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "speed.md"
@@ -142,10 +142,8 @@ def installed_peers() -> dict[str, str]:
 
 def run_apart(python: str | None, *arguments: str) -> subprocess.CompletedProcess[str]:
     """Run this script under another Python, or this one."""
-    # The workloads import fastme, for which a peer needs only the source.
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} if python else None
     command = [python or sys.executable, __file__, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, env=environment)
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def find_peers(args: argparse.Namespace) -> tuple[list[str], str]:

@@ -4,6 +4,7 @@ workload = WORKLOADS["logistic_replicates"]
 fit = fastme.fit(data=workload.data(), **workload.arguments(), seed=1)
 """
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +16,8 @@ from scipy import stats
 from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
-import fastme
+with contextlib.suppress(ModuleNotFoundError):  # the peers' Python needn't have it
+    import fastme
 
 Columns = dict[str, np.ndarray]
 
