@@ -8,6 +8,7 @@ import numpy as np
 
 from fastme.exceptions import InputError
 from fastme.model.builder import build_model
+from fastme.model.cluster_defaults import lacks_intercept
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.sampling.mode import Normal, find_mode
@@ -52,6 +53,8 @@ def disagreements(model: Model, mode: Normal, priors: Mapping[str, Any] | None) 
 def _has_shape(dataset: Dataset) -> bool:
     """Whether the default would learn the slopes from less of the outcome."""
     outcome, measurement = dataset.y, dataset.measurement
+    if lacks_intercept(dataset):
+        return True
     if dataset.family.support.is_discrete:
         return bool(outcome.values.max() > 1)
     varies = [*dataset.columns.slopes.values(), *map(measurement.covariance, measurement.names)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastme.arguments import yes_or_no
-from fastme.data.clusters import INTERCEPT, Clusters, read_clusters
+from fastme.data.clusters import Clusters, read_clusters
 from fastme.data.columns import Columns
 from fastme.data.containers import Column
 from fastme.data.evaluation import check_finite, evaluate
@@ -117,7 +117,6 @@ def read_dataset(
     if clusters and subjects:  # a subject's true value can have only one spread
         steady = (p for p in columns.splitters if subjects.is_constant(columns.slopes[p][0]))
         columns = replace(columns, splitters=tuple(steady))
-        clusters = _with_intercept(clusters, chosen, outcome) if robust else clusters
     has_exposure = measurement.classical or measurement.discrete
     if dropped:
         warn(dropped)
@@ -191,21 +190,6 @@ def without_errors(dataset: Dataset) -> Dataset:
         summed=None,
         clusters=dataset.clusters.take(rows) if dataset.clusters else None,
     )
-
-
-def _with_intercept(clusters: Clusters, family: Family, outcome: Outcome) -> Clusters:
-    """Whatever else made a subject's outcomes alike would pass for error, and inflate the slope.
-
-    Rows of follow-up that end at a subject's one event are no repeated outcome.
-    """
-    main = clusters.main
-    if INTERCEPT in main.names:
-        return clusters
-    if family.support is not REAL:
-        events = family.events(outcome, np.zeros(len(main.codes)))[0]
-        if np.bincount(main.codes, events > 0).max() <= 1:
-            return clusters
-    return replace(clusters, main=main.with_intercept(), is_assumed=True)
 
 
 def _scaling(measurement: Measurement) -> list[tuple[str, float, float]]:
