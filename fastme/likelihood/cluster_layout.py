@@ -27,6 +27,7 @@ class Membership:
     effects: np.ndarray
     # (axis, row, point): effects to describe the rows at. A last axis is a variance to add to s2.
     given: np.ndarray = field(default_factory=lambda: np.empty(0))
+    is_one_each: bool = False  # row i is cluster i's
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class ClusterSorter(Sorter):
         for alike, signatures in self._alike():
             left[alike] = False
             yield self._compressed(alike, signatures)
-        yield from map(self.batch, self._runs(np.flatnonzero(left), self._batch_rows))
+        for batch in map(self.batch, self._runs(np.flatnonzero(left), self._batch_rows)):
+            yield replace(batch, kind="yes_no_clusters") if _has_one_effect(batch) else batch
 
     def chunks(self, points: int, wanted: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """The clusters, or those that have a row that `wanted` marks, a few at a time."""
@@ -217,10 +218,20 @@ class ClusterSorter(Sorter):
         return Segment.batch(count, members, len(clusters) / count)
 
 
+def _has_one_effect(batch: Segment) -> bool:
+    """Whether yes/no outcomes are exact, given an effect that moves all of their etas alike."""
+    rows, *others = batch.members
+    assert rows.membership
+    is_exact = rows.family == "bernoulli" and rows.exact and not (len(rows.latent) or rows.link)
+    is_alike = rows.shared_slopes and (rows.membership.loadings[:, 1] == NO_COLUMN).all()
+    return bool(is_exact and is_alike) and not any(other.family for other in others)
+
+
 def _placed(segment: Segment, places: np.ndarray) -> Segment:
     """With its rows in the clusters at those sorted places of a batch."""
     assert segment.membership
     cluster = np.append(places, np.full(-len(places) % PADDING, places[-1])).astype(np.intc)
-    ends = np.searchsorted(cluster, cluster, "right").astype(np.intc)
-    membership = replace(segment.membership, cluster=cluster, ends=ends)
+    ends = np.searchsorted(places, cluster, "right").astype(np.intc)
+    is_one_each = np.array_equal(places, np.arange(len(places)))
+    membership = replace(segment.membership, cluster=cluster, ends=ends, is_one_each=is_one_each)
     return replace(segment, rows=len(places), membership=membership)

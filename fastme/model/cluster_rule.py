@@ -77,9 +77,15 @@ def warning(model: Model, shift: float) -> str:
 def _tuned(model: Model, points: np.ndarray, aim: float) -> Model:
     """Add nodes to the axis that is furthest off, until none is, or there is no room."""
 
+    # A grid needs no tuning. The rule then serves only gradients, and must agree with it closely.
+    general = [replace(batch, kind="clusters") for batch in model.layout.segments]
+    if any(batch.kind != "clusters" for batch in model.layout.segments):
+        aim /= 4
+    plain = replace(model, layout=replace(model.layout, segments=general))
+
     @cache
     def values(rule: Quadrature) -> np.ndarray:
-        return _with(model, rule).density().evaluate(points)
+        return _with(plain, rule).density().evaluate(points)
 
     def error(rule: Quadrature, axis: int) -> float:
         """Errors alternate in sign along the ladder, so two steps are needed to see one."""

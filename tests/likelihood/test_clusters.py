@@ -17,6 +17,7 @@ from fastme.likelihood.cluster_layout import Quadrature
 from fastme.model import cluster_rule
 
 PER_ROW = 1e-7
+ON_A_GRID = 1e-5  # for each cluster of yes/no outcomes
 KERNELS = [simd.load(name) for name in simd.available()]
 FINE = {1: [30], 2: [20, 12], 3: [16, 8, 6]}  # by the number of axes that move eta
 
@@ -54,6 +55,7 @@ def check_against_reference(arguments, first=None):
     points = model.start[:, None] + 0.15 * rng.normal(size=(len(model.start), 2))
     points[0] = points[0] if first is None else first
     wanted, allowed = expected(model, likelihood, points), PER_ROW * model.dataset.rows
+    allowed += sum(ON_A_GRID * batch.rows for batch in layout.segments if batch.kind != "clusters")
     assert np.isfinite(wanted).all()
     for kernel in KERNELS:
         density = kernel.RegressionDensity(layout)
@@ -88,6 +90,22 @@ INTEGRATED = [design for design in DESIGNS if design != "three_columns"]
 )
 def test_by_quadrature(design, family):
     check_against_reference(clustered(design, family))
+
+
+@pytest.mark.parametrize("sd", [0.5, 6.0])
+@pytest.mark.parametrize("size", [2, 40])
+def test_a_yes_no_grid_at_any_sd_and_size(sd, size):
+    arguments = clustered("subject", "logistic", sizes=[size] * 12)
+    model, tries = build(**arguments), np.linspace(-1, 25, 200)
+    points = np.repeat(model.start[:, None], len(tries), axis=1)
+    points[0] = tries
+    sds = model.values_at(points)[model.names.index("sd(Intercept | id)")]
+    points = points[:, [np.abs(sds - sd).argmin()] * 2]
+    wanted = expected(model, reference.Likelihood(**arguments), points[:, :1])[0]
+    assert {batch.kind for batch in model.layout.segments} == {"yes_no_clusters"}
+    for kernel in KERNELS:
+        found = kernel.RegressionDensity(model.layout).evaluate(points)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=12 * ON_A_GRID)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])

@@ -15,7 +15,7 @@ cdef void describe_clusters(
     cdef ClusterWork w = work_for(model, batch)
     cdef Sizes s = w.sizes
     cdef Py_ssize_t a, j
-    read_rows(model, batch, &w)
+    read_rows(model, batch, &w, 0)
     centre_on_readings(&w)
     set_inner(s, w.value, w.centre, w.pull)
     fill(w.spare, s.n, splat(1.0))

@@ -135,5 +135,5 @@ cdef void sum_nodes(const Quadrature* rule, ClusterWork* w, bint with_shares) no
 
 cdef vec clusters_value(const Model* model, const Segment* batch) noexcept nogil:
     cdef ClusterWork w = work_for(model, batch)
-    cdef vec readings = read_rows(model, batch, &w)
+    cdef vec readings = read_rows(model, batch, &w, 0)
     return readings + integrate_outcomes(model, batch, &w, False)

@@ -16,6 +16,7 @@ cdef struct Effect:
 cdef struct Membership:
     const int* cluster  # NULL for rows that are independent
     const int* ends
+    bint is_one_each
     const Loading* loadings
     Py_ssize_t loading_count
     const Effect* effects
@@ -35,6 +36,7 @@ cdef struct Quadrature:
 
 cdef mirror_membership(Membership* m, membership):
     m.cluster, m.ends = ints(membership.cluster), ints(membership.ends)
+    m.is_one_each = membership.is_one_each
     m.loadings = <const Loading*> ints(membership.loadings.reshape(-1))
     m.effects = <const Effect*> ints(membership.effects.reshape(-1))
     m.loading_count, m.effect_count = len(membership.loadings), len(membership.effects)

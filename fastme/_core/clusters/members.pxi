@@ -75,10 +75,15 @@ cdef void add_up(const Walk* walk, const vec* values, vec* stack) noexcept nogil
         start = end
 
 
-cdef void add_up_products(const Walk* walk, const vec* a, const vec* b, vec* stack) noexcept nogil:
+cdef inline void add_up_products(
+    const Walk* walk, const vec* a, const vec* b, vec* stack
+) noexcept nogil:
     cdef vec[BLOCK] products
-    set_product(products, a, b, walk.window.size)
-    add_up(walk, products, stack)
+    if walk.at.segment.membership.is_one_each and not walk.at.rows.rows_in_lanes:
+        add_product(stack + walk.window.start, 1.0, a, b, walk.window.size)
+    else:
+        set_product(products, a, b, walk.window.size)
+        add_up(walk, products, stack)
 
 
 cdef void add_up_logs(const Walk* walk, const Logs* logs, vec* stack) noexcept nogil:

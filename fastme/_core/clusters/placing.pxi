@@ -8,13 +8,16 @@ cdef enum:
 cdef double CLOSE_ENOUGH = 0.3  # the square of a last step, in the effects' sds
 
 
-cdef vec read_rows(const Model* model, const Segment* batch, ClusterWork* w) noexcept nogil:
+cdef vec read_rows(
+    const Model* model, const Segment* batch, ClusterWork* w, Py_ssize_t first_member
+) noexcept nogil:
     """Condition each row on its readings, at effects of 0, and return their log density."""
     cdef Workspace* space = model.spaces
     cdef Walk walk = start_walk()
     cdef Sizes s = w.sizes
     cdef vec total = splat(0.0)
     cdef Py_ssize_t a
+    walk.member = first_member
     fill(w.level, s.n, splat(0.0))
     fill(w.pull, s.size * s.n, splat(0.0))
     fill(w.precision, s.size * s.size * s.n, splat(0.0))

@@ -110,7 +110,7 @@ cdef vec clusters_gradient(const Model* model, const Segment* batch) noexcept no
     cdef ClusterWork w = work_for(model, batch)
     cdef Walk walk = start_walk()
     cdef Sizes s = w.sizes
-    cdef vec total = read_rows(model, batch, &w)
+    cdef vec total = read_rows(model, batch, &w, 0)
     cdef Py_ssize_t k, first
     total += integrate_outcomes(model, batch, &w, True)
     find_moments(&model.quadrature, &w)

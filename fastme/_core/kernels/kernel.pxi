@@ -44,6 +44,7 @@ include "../clusters/placing.pxi"
 include "../clusters/integral.pxi"
 include "../clusters/scores.pxi"
 include "../clusters/describe.pxi"
+include "../clusters/yes_no.pxi"
 
 include "../segments/density.pxi"
 include "../samplers/independence.pxi"

@@ -1,0 +1,158 @@
+# A yes/no outcome whose rows are exact given one merged effect: the commonest mixed model. On an
+# even grid a node's odds are the row's times a power, so it takes no exp and no search for a mode.
+
+from libc.math cimport log
+
+cdef enum:
+    GROUP = 8  # nodes on one side, which fill the registers
+    MOST_GROUPS = 10
+
+
+cdef struct Grid:  # at (k + 1/2) steps either side of the effect's mean given the readings, in sds
+    double step
+    double negligible  # a last term's share; the wider the step, the faster the rest fall
+    double[GROUP * MOST_GROUPS] weights
+
+
+cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogil:
+    """The first member has the outcomes. Clusters that no grid serves take the general way."""
+    if model.rows_in_lanes:
+        return clusters_value(model, batch)
+    cdef ClusterWork w = work_for(model, batch)
+    cdef const Segment* rows = batch.members
+    cdef const double* signs = rows.terms.data + model.columns * rows.stride
+    cdef vec* odds = w.rows
+    cdef vec[2][GROUP] powers
+    cdef vec total = read_rows(model, batch, &w, 1)
+    cdef Grid grid
+    cdef Py_ssize_t i, j, start = 0, n = w.sizes.n
+    read_exact_rows(model, rows, &w)
+    total += merge_effects(&w)
+    if not set_grid(&grid, &w, rows):
+        return clusters_value(model, batch)
+    for i in range(rows.rows):  # against what happened
+        odds[i] = -signs[i] * (odds[i] + w.mean[rows.membership.cluster[i]])
+        odds[i] = quick_exp(at_most(odds[i], 300.0))
+    for j in range(n):
+        w.centre[j] = quick_exp(0.5 * grid.step * root(w.covariance[j]))
+        w.step[j] = inverse(w.centre[j])
+    for j in range(n):
+        set_powers(powers[0], w.centre[j])
+        set_powers(powers[1], w.step[j])
+        i = rows.membership.ends[start]
+        if not sum_grid(&grid, powers, odds + start, signs + start, i - start, w.value + j):
+            return clusters_value(model, batch)
+        start = i
+    over_determinant(w.sizes, w.value, w.factor)
+    return total + summed_logs(w.value, n)
+
+
+cdef void read_exact_rows(const Model* model, const Segment* rows, ClusterWork* w) noexcept nogil:
+    """Their mu goes to `rows`, and the loading that they share on each axis to `effects`."""
+    cdef const Membership* membership = &rows.membership
+    cdef Place at = first_row(model, rows)
+    cdef Row row = carve_row(model.row_work, 0, model.latents)
+    cdef const Loading* entry
+    cdef const Effect* effect
+    cdef const double* levels
+    cdef vec slope
+    cdef Py_ssize_t e, i
+    set_gain(&at, &row, 0)
+    fold_coefficients(&at, &row)
+    predict(model.folded, model.columns, at.rows, rows.rows, w.rows)
+    fill(w.effects, w.sizes.size, splat(0.0))
+    for e in range(membership.loading_count):
+        entry = &membership.loadings[e]
+        slope = row.slope[entry.predictor - 1] if entry.predictor else splat(1.0)
+        w.effects[entry.axis] += slope * model.value[entry.slot]
+    for e in range(membership.effect_count):
+        effect = &membership.effects[e]
+        slope = row.slope[effect.predictor - 1] if effect.predictor else splat(1.0)
+        levels = at.rows.data + effect.column * rows.stride
+        for i in range(rows.rows):
+            w.rows[i] += slope * model.value[effect.slot + <Py_ssize_t> levels[i]]
+
+
+cdef vec merge_effects(ClusterWork* w) noexcept nogil:
+    """Set the `mean` and `covariance` of what they add to eta. Return the readings' gain."""
+    cdef Sizes s = w.sizes
+    cdef vec total = splat(0.0)
+    cdef Py_ssize_t a
+    copy(w.factor, w.precision, s.size * s.size * s.n)
+    factorise(s, w.factor)
+    for a in range(s.size):
+        fill(w.step + a * s.n, s.n, w.effects[a])
+    solve_lower(s, w.factor, w.step)
+    solve_lower(s, w.factor, w.pull)
+    set_inner(s, w.mean, w.step, w.pull)
+    set_inner(s, w.covariance, w.step, w.step)
+    for a in range(s.size * s.n):
+        total += w.pull[a] * w.pull[a]
+    return 0.5 * total
+
+
+cdef bint set_grid(Grid* grid, const ClusterWork* w, const Segment* rows) noexcept nogil:
+    """For an error under 1e-5 at worst, as in `step_size`. Say whether it reaches far enough.
+
+    At a distance y from the real line, each row's chance grows by up to 1 / cos(s y / 2).
+    """
+    cdef vec widest = splat(1e-4)
+    cdef Py_ssize_t j, start = 0, most = 0
+    for j in range(w.sizes.n):
+        widest = larger(w.covariance[j], widest)
+        most = max(most, rows.membership.ends[start] - start)
+        start = rows.membership.ends[start]
+    cdef double s = sqrt(lane_max(widest))
+    cdef double strip = min(2.3 / s, sqrt(24 / (1 + most * s * s / 4)))
+    grid.step = 2 * M_PI * strip / (12 + strip * strip / 2 - most * log(cos(s * strip / 2)))
+    grid.negligible = 2e-4 * grid.step * grid.step * grid.step
+    cdef double fall = exp(-grid.step * grid.step), ratio = fall
+    grid.weights[0] = grid.step * 0.3989422804014327 * exp(-grid.step * grid.step / 8)
+    for j in range(1, GROUP * MOST_GROUPS):
+        grid.weights[j] = max(grid.weights[j - 1] * ratio, 1e-200)
+        ratio = max(ratio * fall, 1e-100)
+    return grid.step * (GROUP * MOST_GROUPS) > 7
+
+
+cdef inline void set_powers(vec* out, vec half_step) noexcept nogil:
+    cdef vec one = half_step * half_step, two = one * one
+    cdef int k
+    out[0], out[1] = half_step, half_step * one
+    for k in range(2, GROUP):
+        out[k] = out[k - 2] * two
+
+
+cdef inline bint sum_grid(
+    const Grid* grid, vec[2][GROUP] powers,
+    const vec* odds, const double* signs, Py_ssize_t rows, vec* out,
+) noexcept nogil:
+    """Outwards until the terms vanish, and say whether they did. One that overflows is 0."""
+    cdef vec[GROUP] products
+    cdef vec[2] further
+    cdef const vec* power
+    cdef vec total = splat(0.0), scaled
+    cdef Py_ssize_t i, k, group, side, way
+    for side in range(2):
+        fill(further, 2, splat(1.0))
+        for group in range(MOST_GROUPS + 1):
+            if group == MOST_GROUPS:
+                return False
+            fill(products, GROUP, splat(1.0))
+            for i in range(rows):
+                way = side ^ (signs[i] > 0)
+                power, scaled = powers[way], odds[i] * further[way]
+                for k in range(GROUP):
+                    products[k] *= 1.0 + scaled * power[k]
+            for k in range(GROUP):
+                products[k] = splat(grid.weights[group * GROUP + k]) / products[k]
+            for k in range(0, GROUP, 2):
+                total += products[k] + products[k + 1]
+            if all_lanes(below(products[GROUP - 1], grid.negligible * total)):
+                break
+            for way in range(2):
+                further[way] *= powers[way][GROUP - 1] * powers[way][0]
+    out[0] = total
+    return True
+
+
+register_kind("yes_no_clusters", Kind(yes_no_clusters, clusters_gradient, describe_clusters, False))
