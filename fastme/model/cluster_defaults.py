@@ -41,8 +41,9 @@ def skew_warnings(ground: Groundwork) -> Iterator[str]:
     dataset = ground.dataset
     if not dataset.clusters or dataset.family.link is IDENTITY or dataset.exposure_shape != "auto":
         return
+    first = dataset.clusters.main.first  # one row of each cluster; or else all, within clusters
     for k, x in enumerate(dataset.measurement.classical if dataset.robust else ()):
-        if would_bend(ground, k, x.once):
+        if would_bend(ground, k, first) or (x.once is None and would_bend(ground, k)):
             yield (
                 f"The true {x.name!r} is clearly skewed, but with clusters it can only be taken as "
                 "normal, which may bias its slope. Fit it on a scale on which it is about normal, "

@@ -57,11 +57,18 @@ def with_nodes(model: Model) -> Model:
 
 def shift_by_nodes(model: Model, draws: np.ndarray) -> float:
     """The most that more nodes would move a mean of these draws, in its own sds."""
-    if (rule := model.layout.quadrature).is_exact:
+    if model.layout.quadrature.is_exact:
         return 0.0
     points = spaced(draws[: len(model.start)], CHECKING_DRAWS)
-    finer = _with(model, Quadrature(tuple(_further(count, 2) for count in rule.counts)))
-    return float(np.std(finer.density().evaluate(points) - model.density().evaluate(points)))
+    own, other = (_by_rule(of).density().evaluate(points) for of in (model, finer(model)))
+    return float(np.std(own - other))
+
+
+def finer(model: Model) -> Model:
+    """For one cluster's results, in which an error counts even if it is the same at every draw."""
+    if (rule := model.layout.quadrature).is_exact:
+        return model
+    return _with(model, Quadrature(tuple(_further(count, 2) for count in rule.counts)))
 
 
 def refined(model: Model, draws: np.ndarray, strictness: float) -> Model:
@@ -77,11 +84,9 @@ def warning(model: Model, shift: float) -> str:
 def _tuned(model: Model, points: np.ndarray, aim: float) -> Model:
     """Add nodes to the axis that is furthest off, until none is, or there is no room."""
 
-    # A grid needs no tuning. The rule then serves only gradients, and must agree with it closely.
-    general = [replace(batch, kind="clusters") for batch in model.layout.segments]
     if any(batch.kind != "clusters" for batch in model.layout.segments):
-        aim /= 4
-    plain = replace(model, layout=replace(model.layout, segments=general))
+        aim /= 4  # the rule then serves only gradients, and must agree closely with the grid
+    plain = _by_rule(model)
 
     @cache
     def values(rule: Quadrature) -> np.ndarray:
@@ -117,6 +122,12 @@ def _checked(rule: Quadrature, model: Model) -> Quadrature:
             "whose errors differ between rows, or that has gaps, adds to the count too."
         )
     return rule
+
+
+def _by_rule(model: Model) -> Model:
+    """With no batch summed on a grid of its own."""
+    general = [replace(batch, kind="clusters") for batch in model.layout.segments]
+    return replace(model, layout=replace(model.layout, segments=general))
 
 
 def _with(model: Model, rule: Quadrature) -> Model:

@@ -127,7 +127,12 @@ def _skewness(ground: Groundwork, k: int, among: np.ndarray | None = None) -> tu
     if not len(rows):
         return 0.0, 0.0
     fitted = sum(c * z[rows] for c, z in zip(rough.coefficients, ground.recorded, strict=True))
-    residuals = np.clip((rough.filled[rows] - fitted) / math.sqrt(rough.variance), -WILD, WILD)
+    residuals, variance = rough.filled[rows] - fitted, rough.variance
+    if (clusters := ground.dataset.clusters) and among is None:  # a few effects would look skewed
+        main = clusters.main.take(rows)
+        residuals -= main.means(residuals)[main.codes]
+        variance = max(float(residuals.var()), 1e-12)
+    residuals = np.clip(residuals / math.sqrt(variance), -WILD, WILD)
     residuals -= residuals.mean()
     cubes = residuals * (residuals * residuals - 3 * residuals.var())
     skewness, noise = abs(cubes.mean()), math.sqrt(max(cubes.var(), 6) / len(rows))

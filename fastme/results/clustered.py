@@ -12,6 +12,7 @@ from fastme.likelihood.cluster_layout import NO_COLUMN, ClusterSlots, Integrated
 from fastme.likelihood.cluster_segments import ClusterSorter
 from fastme.likelihood.compiled import describe, integrate, slots_at
 from fastme.likelihood.layout import Description, Layout, Segment, rows_in_block
+from fastme.model.cluster_rule import finer
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.model.new_rows import NewRows, fitted_context
@@ -25,7 +26,9 @@ Effects = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def posterior_of(model: Model, points: np.ndarray) -> Posterior:
-    return (ClusterPosterior if model.dataset.clusters else Posterior)(model, points)
+    if model.dataset.clusters:
+        return ClusterPosterior(finer(model), points)
+    return Posterior(model, points)
 
 
 @dataclass(frozen=True)

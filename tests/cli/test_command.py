@@ -362,3 +362,23 @@ def test_help_imports_nothing_heavy():
     child = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
     assert "examples:" in child.stdout
     assert not re.search(r"\| +(numpy|pandas|scipy|formulaic)\b", child.stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "design"),
+    [
+        ("--replicates x=w1,w2", fastme.Replicates("w1", "w2", subject="id")),
+        ("--replicates x=long", fastme.Replicates("long", subject="id")),
+        ("--sd x=0.5", Known(sd=0.5, subject="id")),
+        ("--reliability x=0.8", fastme.Reliability(0.8, subject="id")),
+    ],
+)
+def test_subjects_and_random_effects(run, flags, design):
+    data, formula = fastme.simulate.longitudinal(40, seed=1).data, "y ~ x + (1 + time | id)"
+    data = data.assign(x=data["w1"], long=data["w1"] + np.sin(data.index))
+    data.assign(id=[f"{k}b" if k == 7 else k for k in data["id"]]).to_csv("visits.csv", index=False)
+    command = f"fit visits.csv '{formula}' {flags} --subject x=id {FLAGS} --draws-out draws.csv"
+    status, stdout, stderr = run(command)
+    assert status == 0 and "from 40 subjects (id)" in stdout, stderr
+    expected = fastme.fit(formula, pd.read_csv("visits.csv"), errors={"x": design}, **SHORT).draws
+    np.testing.assert_allclose(pd.read_csv("draws.csv")["x"], expected["x"].ravel(), rtol=1e-6)

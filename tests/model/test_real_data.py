@@ -268,3 +268,56 @@ def test_curves_limits_and_lopsided_bars_against_a_latent_sampler(name):
     formula, data, model, found = curved_case(name)
     priors = {term: stats.norm(0, 10) for term in found if term != "sigma"}
     assert_near(fastme.fit(formula, data, **model, priors=priors, robust=False, seed=1), found)
+
+
+def test_sleepstudy():
+    """lme4 gives no errors for its sds. A posterior's mean lies above their estimate."""
+    fit = fastme.fit(
+        "Reaction ~ Days + (1 + Days | Subject)", read("sleepstudy"), robust=False, seed=1
+    )
+    assert_near(fit, {"Days": 10.467, "sigma": 25.59})
+    assert_near(fit, {"sd(Intercept | Subject)": 24.74, "sd(Days | Subject)": 5.92}, sds=0.5)
+
+
+def test_toenail():
+    """Laplace's approximation would give an sd of 4.56."""
+    data = read("toenail").assign(y=lambda frame: frame["outcome"] == "moderate or severe")
+    formula = "y ~ treatment * time + (1 | patientID)"
+    fit = fastme.fit(formula, data, family="logistic", robust=False, seed=1)
+    published = {"time": -0.391, "treatment[T.terbinafine]:time": -0.137}
+    assert_near(fit, published | {"sd(Intercept | patientID)": 4.007})
+
+
+def test_grouseticks():
+    formula = "TICKS ~ C(YEAR) + I((HEIGHT - 460) / 100) + (1 | LOCATION/BROOD)"
+    with pytest.warns(fastme.DataWarning, match="overdispersed"):
+        fit = fastme.fit(formula, read("grouseticks"), family="poisson", robust=False, seed=1)
+    sds = {"sd(Intercept | LOCATION:BROOD)": 0.840, "sd(Intercept | LOCATION)": 0.533}
+    assert_near(fit, sds | {"I((HEIGHT - 460) / 100)": -2.379})
+
+
+def test_hepatitis(fit_with):
+    formula = "log_titre ~ I(log_days - 6.5) + baseline + (1 | child)"
+    errors = {"baseline": Known(sd=1, subject="child")}
+    fit = fit_with(formula, read("hepatitis"), errors=errors, seed=1)
+    assert_near(
+        fit, {"baseline": 1.002, "I(log_days - 6.5)": -1.064, "sd(Intercept | child)": 1.138}
+    )
+    assert fit.summary().loc["baseline", "naive"] == pytest.approx(0.674, abs=0.01)
+
+
+def test_testscores(fit_with):
+    formula = "math ~ math_lag1 + sped + frl + (1 | schoolid)"
+    errors = {"math_lag1": Known(sd="math_lag1_csem")}
+    fit = fit_with(formula, read("testscores"), errors=errors, seed=1)
+    assert_near(fit, {"math_lag1": 0.965, "frl": -3.15, "sd(Intercept | schoolid)": 9.5})
+    assert fit.summary().loc["math_lag1", "naive"] == pytest.approx(0.739, abs=0.005)
+
+
+@pytest.mark.parametrize("errors", [None, {"age": Known(sd=0.01, subject="id")}])
+def test_stanford_heart(errors):
+    formula, family = "stop ~ age + year + surgery + transplant", fastme.Cox("event", "start")
+    fit = fastme.fit(
+        formula, read("stanford_heart"), family=family, errors=errors, robust=False, seed=1
+    )
+    assert_near(fit, {"age": 0.02717, "year": -0.1464, "surgery": -0.637, "transplant": -0.010})
