@@ -14,6 +14,14 @@ cdef struct Grid:  # at (k + 1/2) steps either side of the effect's mean given t
     double[GROUP * MOST_GROUPS] weights
 
 
+cdef struct Cluster:
+    const vec* odds  # of each row, against what happened, at that mean
+    const double* signs
+    Py_ssize_t rows
+    vec[2][GROUP] powers  # the effect's odds, and their inverse, at the first group of nodes
+    vec total
+
+
 cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogil:
     """The first member has the outcomes. Clusters that no grid serves take the general way."""
     if model.rows_in_lanes:
@@ -22,7 +30,7 @@ cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogi
     cdef const Segment* rows = batch.members
     cdef const double* signs = rows.terms.data + model.columns * rows.stride
     cdef vec* odds = w.rows
-    cdef vec[2][GROUP] powers
+    cdef Cluster cluster
     cdef vec total = read_rows(model, batch, &w, 1)
     cdef Grid grid
     cdef Py_ssize_t i, j, start = 0, n = w.sizes.n
@@ -30,19 +38,23 @@ cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogi
     total += merge_effects(&w)
     if not set_grid(&grid, &w, rows):
         return clusters_value(model, batch)
-    for i in range(rows.rows):  # against what happened
+    for i in range(rows.rows):
         odds[i] = -signs[i] * (odds[i] + w.mean[rows.membership.cluster[i]])
-        odds[i] = quick_exp(at_most(odds[i], 300.0))
+        odds[i] = at_most(odds[i], 300.0)
+    for i in range(rows.rows):  # a pass of its own lets the processor overlap more rows
+        odds[i] = quick_exp(odds[i])
     for j in range(n):
         w.centre[j] = quick_exp(0.5 * grid.step * root(w.covariance[j]))
         w.step[j] = inverse(w.centre[j])
     for j in range(n):
-        set_powers(powers[0], w.centre[j])
-        set_powers(powers[1], w.step[j])
-        i = rows.membership.ends[start]
-        if not sum_grid(&grid, powers, odds + start, signs + start, i - start, w.value + j):
+        set_powers(cluster.powers[0], w.centre[j])
+        set_powers(cluster.powers[1], w.step[j])
+        cluster.odds, cluster.signs = odds + start, signs + start
+        cluster.rows = rows.membership.ends[start] - start
+        if not sum_grid(&grid, &cluster):
             return clusters_value(model, batch)
-        start = i
+        w.value[j] = cluster.total
+        start += cluster.rows
     over_determinant(w.sizes, w.value, w.factor)
     return total + summed_logs(w.value, n)
 
@@ -122,37 +134,45 @@ cdef inline void set_powers(vec* out, vec half_step) noexcept nogil:
         out[k] = out[k - 2] * two
 
 
-cdef inline bint sum_grid(
-    const Grid* grid, vec[2][GROUP] powers,
-    const vec* odds, const double* signs, Py_ssize_t rows, vec* out,
-) noexcept nogil:
-    """Outwards until the terms vanish, and say whether they did. One that overflows is 0."""
-    cdef vec[GROUP] products
-    cdef vec[2] further
-    cdef const vec* power
-    cdef vec total = splat(0.0), scaled
-    cdef Py_ssize_t i, k, group, side, way
+cdef inline bint sum_grid(const Grid* grid, Cluster* cluster) noexcept nogil:
+    """Outwards until the terms vanish, and say whether they did."""
+    cdef vec[2] lasts, further
+    cdef Py_ssize_t group, side, way
+    cluster.total = splat(0.0)
+    fill(further, 2, splat(1.0))
+    lasts[0] = add_group(cluster, 0, further, grid.weights)
+    lasts[1] = add_group(cluster, 1, further, grid.weights)
     for side in range(2):
         fill(further, 2, splat(1.0))
-        for group in range(MOST_GROUPS + 1):
+        group = 1
+        while not all_lanes(below(lasts[side], grid.negligible * cluster.total)):
             if group == MOST_GROUPS:
                 return False
-            fill(products, GROUP, splat(1.0))
-            for i in range(rows):
-                way = side ^ (signs[i] > 0)
-                power, scaled = powers[way], odds[i] * further[way]
-                for k in range(GROUP):
-                    products[k] *= 1.0 + scaled * power[k]
-            for k in range(GROUP):
-                products[k] = splat(grid.weights[group * GROUP + k]) / products[k]
-            for k in range(0, GROUP, 2):
-                total += products[k] + products[k + 1]
-            if all_lanes(below(products[GROUP - 1], grid.negligible * total)):
-                break
             for way in range(2):
-                further[way] *= powers[way][GROUP - 1] * powers[way][0]
-    out[0] = total
+                further[way] *= cluster.powers[way][GROUP - 1] * cluster.powers[way][0]
+            lasts[side] = add_group(cluster, side, further, grid.weights + group * GROUP)
+            group += 1
     return True
+
+
+cdef inline vec add_group(
+    Cluster* cluster, Py_ssize_t side, const vec* further, const double* weights
+) noexcept nogil:
+    """Return its last term. One whose product overflows is 0."""
+    cdef vec[GROUP] terms
+    cdef vec scaled
+    cdef Py_ssize_t i, k, way
+    fill(terms, GROUP, splat(1.0))
+    for i in range(cluster.rows):
+        way = side ^ (cluster.signs[i] > 0)
+        scaled = cluster.odds[i] * further[way]
+        for k in range(GROUP):
+            terms[k] *= 1.0 + scaled * cluster.powers[way][k]
+    for k in range(GROUP):
+        terms[k] = splat(weights[k]) / terms[k]
+    for k in range(0, GROUP, 4):
+        cluster.total += (terms[k] + terms[k + 1]) + (terms[k + 2] + terms[k + 3])
+    return terms[GROUP - 1]
 
 
 register_kind("yes_no_clusters", Kind(yes_no_clusters, clusters_gradient, describe_clusters, False))
