@@ -21,8 +21,12 @@ from fastme.numerics.least_squares import Indexable, Scaled, triangular_factor
 BATCH_ROWS, ROWS_PER_PATTERN = 768, 48  # keep a batch in the cache, and its segments long
 WIDEST_FACTOR = 400  # columns of a cluster's rows, side by side
 FEWEST_ALIKE = 12  # clusters, beyond twice their rows, for which a factor pays
+# The quicker kinds of batch, by the compiled family.
+WITH_ONE_EFFECT = {"bernoulli": "yes_no_clusters"} | dict.fromkeys(
+    ("poisson", "weibull", "cox"), "rate_clusters"
+)
 
-Plan = tuple[Segment, list[Indexable]]  # a segment that has no data yet, and its whole columns
+type Plan = tuple[Segment, list[Indexable]]  # a segment that has no data yet, and its whole columns
 
 
 class ClusterSorter(Sorter):
@@ -47,7 +51,8 @@ class ClusterSorter(Sorter):
             left[alike] = False
             yield self._compressed(alike, signatures)
         for batch in map(self.batch, self._runs(np.flatnonzero(left), self._batch_rows)):
-            yield replace(batch, kind="yes_no_clusters") if _has_one_effect(batch) else batch
+            kind = WITH_ONE_EFFECT.get(batch.family or "") if _has_one_effect(batch) else None
+            yield replace(batch, kind=kind or batch.kind)
 
     def chunks(self, points: int, wanted: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """The clusters, or those that have a row that `wanted` marks, a few at a time."""
@@ -219,10 +224,10 @@ class ClusterSorter(Sorter):
 
 
 def _has_one_effect(batch: Segment) -> bool:
-    """Whether yes/no outcomes are exact, given an effect that moves all of their etas alike."""
+    """Whether the outcomes are exact, given an effect that moves all of their etas alike."""
     rows, *others = batch.members
     assert rows.membership
-    is_exact = rows.family == "bernoulli" and rows.exact and not (len(rows.latent) or rows.link)
+    is_exact = rows.exact and not (len(rows.latent) or rows.link)
     is_alike = rows.shared_slopes and (rows.membership.loadings[:, 1] == NO_COLUMN).all()
     return bool(is_exact and is_alike) and not any(other.family for other in others)
 

@@ -84,8 +84,8 @@ def warning(model: Model, shift: float) -> str:
 def _tuned(model: Model, points: np.ndarray, aim: float) -> Model:
     """Add nodes to the axis that is furthest off, until none is, or there is no room."""
 
-    if any(batch.kind != "clusters" for batch in model.layout.segments):
-        aim /= 4  # the rule then serves only gradients, and must agree closely with the grid
+    # A quicker kind leaves it the single points, where even a constant error would be a mismatch.
+    is_mixed = any(batch.kind != "clusters" for batch in model.layout.segments)
     plain = _by_rule(model)
 
     @cache
@@ -96,7 +96,8 @@ def _tuned(model: Model, points: np.ndarray, aim: float) -> Model:
         """Errors alternate in sign along the ladder, so two steps are needed to see one."""
         count = rule.counts[axis]
         further = (values(rule.with_count(axis, _further(count, steps))) for steps in (1, 2))
-        return max(float(np.nan_to_num(np.std(found - values(rule)))) for found in further)
+        gaps = np.array([found - values(rule) for found in further])
+        return float(np.nan_to_num(gaps.std(axis=1) + is_mixed * np.abs(gaps.mean(axis=1))).max())
 
     rule = Quadrature(tuple(min(count, 2) for count in model.layout.quadrature.counts))
     spanned = [axis for axis, count in enumerate(rule.counts) if count > 1]
@@ -125,7 +126,7 @@ def _checked(rule: Quadrature, model: Model) -> Quadrature:
 
 
 def _by_rule(model: Model) -> Model:
-    """With no batch summed on a grid of its own."""
+    """With no batch of a quicker kind, which has nodes of its own."""
     general = [replace(batch, kind="clusters") for batch in model.layout.segments]
     return replace(model, layout=replace(model.layout, segments=general))
 

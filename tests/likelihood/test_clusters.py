@@ -55,7 +55,7 @@ def check_against_reference(arguments, first=None):
     points = model.start[:, None] + 0.15 * rng.normal(size=(len(model.start), 2))
     points[0] = points[0] if first is None else first
     wanted, allowed = expected(model, likelihood, points), PER_ROW * model.dataset.rows
-    allowed += sum(ON_A_GRID * batch.rows for batch in layout.segments if batch.kind != "clusters")
+    allowed += sum(ON_A_GRID * batch.rows for batch in layout.segments if "yes_no" in batch.kind)
     assert np.isfinite(wanted).all()
     for kernel in KERNELS:
         density = kernel.RegressionDensity(layout)
@@ -90,6 +90,13 @@ INTEGRATED = [design for design in DESIGNS if design != "three_columns"]
 )
 def test_by_quadrature(design, family):
     check_against_reference(clustered(design, family))
+
+
+@pytest.mark.parametrize("family", ["poisson", "weibull", "cox"])
+@pytest.mark.parametrize("design", ["exact", "subject_bars", "subject_nested"])
+def test_counts_and_times_merge_into_one_row_a_cluster(design, family):
+    arguments = clustered(design, family, sizes=[2, 3] * 35 + [70]) | {"robust": False}
+    assert check_against_reference(arguments).layout.segments[0].kind == "rate_clusters"
 
 
 @pytest.mark.parametrize("sd", [0.5, 6.0])

@@ -23,7 +23,7 @@ cdef struct Cluster:
 
 
 cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogil:
-    """The first member has the outcomes. Clusters that no grid serves take the general way."""
+    """Clusters that no grid serves take the general way."""
     if model.rows_in_lanes:
         return clusters_value(model, batch)
     cdef ClusterWork w = work_for(model, batch)
@@ -31,16 +31,13 @@ cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogi
     cdef const double* signs = rows.terms.data + model.columns * rows.stride
     cdef vec* odds = w.rows
     cdef Cluster cluster
-    cdef vec total = read_rows(model, batch, &w, 1)
+    cdef vec total = read_one_effect(model, batch, &w)
     cdef Grid grid
     cdef Py_ssize_t i, j, start = 0, n = w.sizes.n
-    read_exact_rows(model, rows, &w)
-    total += merge_effects(&w)
     if not set_grid(&grid, &w, rows):
         return clusters_value(model, batch)
     for i in range(rows.rows):
-        odds[i] = -signs[i] * (odds[i] + w.mean[rows.membership.cluster[i]])
-        odds[i] = at_most(odds[i], 300.0)
+        odds[i] = at_most(-signs[i] * odds[i], 300.0)
     for i in range(rows.rows):  # a pass of its own lets the processor overlap more rows
         odds[i] = quick_exp(odds[i])
     for j in range(n):
@@ -55,52 +52,7 @@ cdef vec yes_no_clusters(const Model* model, const Segment* batch) noexcept nogi
             return clusters_value(model, batch)
         w.value[j] = cluster.total
         start += cluster.rows
-    over_determinant(w.sizes, w.value, w.factor)
     return total + summed_logs(w.value, n)
-
-
-cdef void read_exact_rows(const Model* model, const Segment* rows, ClusterWork* w) noexcept nogil:
-    """Their mu goes to `rows`, and the loading that they share on each axis to `effects`."""
-    cdef const Membership* membership = &rows.membership
-    cdef Place at = first_row(model, rows)
-    cdef Row row = carve_row(model.row_work, 0, model.latents)
-    cdef const Loading* entry
-    cdef const Effect* effect
-    cdef const double* levels
-    cdef vec slope
-    cdef Py_ssize_t e, i
-    set_gain(&at, &row, 0)
-    fold_coefficients(&at, &row)
-    predict(model.folded, model.columns, at.rows, rows.rows, w.rows)
-    fill(w.effects, w.sizes.size, splat(0.0))
-    for e in range(membership.loading_count):
-        entry = &membership.loadings[e]
-        slope = row.slope[entry.predictor - 1] if entry.predictor else splat(1.0)
-        w.effects[entry.axis] += slope * model.value[entry.slot]
-    for e in range(membership.effect_count):
-        effect = &membership.effects[e]
-        slope = row.slope[effect.predictor - 1] if effect.predictor else splat(1.0)
-        levels = at.rows.data + effect.column * rows.stride
-        for i in range(rows.rows):
-            w.rows[i] += slope * model.value[effect.slot + <Py_ssize_t> levels[i]]
-
-
-cdef vec merge_effects(ClusterWork* w) noexcept nogil:
-    """Set the `mean` and `covariance` of what they add to eta. Return the readings' gain."""
-    cdef Sizes s = w.sizes
-    cdef vec total = splat(0.0)
-    cdef Py_ssize_t a
-    copy(w.factor, w.precision, s.size * s.size * s.n)
-    factorise(s, w.factor)
-    for a in range(s.size):
-        fill(w.step + a * s.n, s.n, w.effects[a])
-    solve_lower(s, w.factor, w.step)
-    solve_lower(s, w.factor, w.pull)
-    set_inner(s, w.mean, w.step, w.pull)
-    set_inner(s, w.covariance, w.step, w.step)
-    for a in range(s.size * s.n):
-        total += w.pull[a] * w.pull[a]
-    return 0.5 * total
 
 
 cdef bint set_grid(Grid* grid, const ClusterWork* w, const Segment* rows) noexcept nogil:
