@@ -1,6 +1,7 @@
 """The subcommands. Each writes the files asked for, and returns what is to be printed."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 lazy import pandas as pd
@@ -55,8 +56,9 @@ def fit_file(args: Namespace) -> str:
     flags = limits.flags_from(args, formula, model["errors"])
     wanted += [column for side in SIDES for column in flags[side].values()]
     wanted = list(dict.fromkeys(wanted))
-    labels = [*formula.groupings, *(design.subject_column for design in model["errors"].values())]
-    factors = {*formula.declared_factors, *filter(None, labels), *map(unquote, args.strata or ())}
+    labels = [*formula.groupings, *map(unquote, args.strata or ())]
+    labels += filter(None, (design.subject_column for design in model["errors"].values()))
+    source, factors = replace(source, identifiers=labels), {*formula.declared_factors, *labels}
     data, found = read_table(source, wanted, factors, flags["limits"])
     limits.allow_for(model, formula, data, flags, found)
     put_on_log_scale(model["errors"], args.log)

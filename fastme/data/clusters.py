@@ -21,7 +21,6 @@ from fastme.exceptions import InputError, suggest
 
 INTERCEPT = "Intercept"
 MOST_OTHER_LEVELS = 200  # each is a parameter
-MOST_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,11 @@ class Grouping:
     @cached_property
     def turns(self) -> np.ndarray:
         """Each row's place among those of its level."""
-        order, found = np.argsort(self.codes, kind="stable"), np.empty(len(self.codes), int)
+        return self.ranks(self.codes)
+
+    def ranks(self, values: np.ndarray) -> np.ndarray:
+        """The same, in the order of these values."""
+        order, found = np.lexsort([values, self.codes]), np.empty(len(self.codes), int)
         found[order] = np.arange(len(order)) - np.repeat(
             self.sizes.cumsum() - self.sizes, self.sizes
         )
@@ -98,9 +101,6 @@ class Grouping:
         found = {"names": self.names + names, "columns": [*self.columns, *columns]}
         return replace(self, **found, sets=[*self.sets, places])  # type: ignore[arg-type]
 
-    def with_intercept(self) -> Grouping:
-        return self.with_effects([INTERCEPT], [np.broadcast_to(1.0, len(self.codes))])
-
     def take(self, rows: np.ndarray) -> Grouping:
         kept, codes = np.unique(self.codes[rows], return_inverse=True)
         columns = [column[rows] for column in self.columns]
@@ -114,7 +114,8 @@ class Clusters:
     main: Grouping
     others: list[Grouping] = field(default_factory=list)
     is_subject: bool = False  # some covariate has one true value for each level of `main`
-    is_assumed: bool = False  # its random intercept wasn't in the formula
+    # The last of its effects weren't in the formula: the source of each, or None for an intercept.
+    assumed: tuple[Any, ...] = ()
     are_new: bool = False  # of rows to predict for: no level is taken for one of the fit's
 
     @property
@@ -135,17 +136,18 @@ class Clusters:
         return Clusters(kept[0], kept[1:]) if kept else None
 
 
-def read_clusters(formula: Formula, table: Table, subject: str | None) -> Clusters | None:
+def read_clusters(
+    formula: Formula, table: Table, subject: tuple[str, ...] | None
+) -> Clusters | None:
+    """`subject` has the columns that say whose each row is, if any subject has several."""
     found: dict[frozenset[str], Grouping] = {}
     for term in formula.random:
         grouping = found.get(key := frozenset(term.by)) or Grouping.read(table, term.by)
         found[key] = _with_term(grouping, term, formula, table)
     groupings = sorted(found.values(), key=lambda g: (-g.count, -len(g.names)))
     if subject:
-        own = (g for g in groupings[::-1] if g.by[-1] == subject)
-        main = next(own, None) or Grouping.read(table, (subject,))
-        if main.count < len(table):
-            return _checked(Clusters(main, [g for g in groupings if g is not main], True))
+        main = found.get(frozenset(subject)) or Grouping.read(table, subject)
+        return _checked(Clusters(main, [g for g in groupings if g is not main], True))
     return _checked(Clusters(groupings[0], groupings[1:])) if groupings else None
 
 
@@ -182,11 +184,6 @@ def _checked(clusters: Clusters) -> Clusters:
                 f"{grouping.name} has only one level on the rows used, so nothing shows how its "
                 "levels differ. Leave it out."
             )
-    if len(main.names) > MOST_COLUMNS:
-        raise InputError(
-            f"{main.name} has {len(main.names)} random effects, and the limit is {MOST_COLUMNS}. "
-            "Keep the slopes that matter most."
-        )
     why = "has the subjects" if clusters.is_subject else "has the most levels"
     for grouping in clusters.others:
         if grouping.names != [INTERCEPT]:

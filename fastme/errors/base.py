@@ -88,6 +88,7 @@ class SweepRequest:
     used: Table  # the rows that a fit keeps
     bars: Bars
     best_fit: Callable[[], dict[str, float]]  # the parameters at the mode, with errors as stated
+    fitted: Callable[[], Measurement]  # of the rows `used`, likewise
 
     def require(self, *kinds: str, why: str = "") -> None:
         if self.kind not in kinds:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastme.data.clusters import Grouping
+from fastme.data.clusters import Clusters
 from fastme.data.formula import Formula
 from fastme.data.measurement import Latent, Measurement
+from fastme.data.subjects import SubjectRows
 from fastme.data.table import Table
 from fastme.errors.base import Bars, ErrorDesign, Errors, Names
-from fastme.errors.subjects import MOST_READINGS, by_subject
+from fastme.errors.subjects import MOST_READINGS, by_subject, on_other_rows, refuse_ids_within_sites
 from fastme.exceptions import InputError
 
 
@@ -80,18 +81,23 @@ def subject_of(errors: Errors) -> str | None:
 
 
 def read_measurement(
-    errors: Errors, table: Table, bars: Bars, subjects: Grouping | None
+    errors: Errors, table: Table, bars: Bars, clusters: Clusters | None, rows: SubjectRows | None
 ) -> Measurement:
     """Of the rows to be fitted, which set each latent's scale."""
     found = Measurement()
     for names, design in errors.items():
-        part = design.read(names, table, bars)
+        own = rows if design.subject_column else None
+        part = design.read(names, own.table if own else table, bars)
         for x in part.classical:
             for column, readings in zip(x.columns, x.readings, strict=True):
                 if np.isnan(readings).all():
                     raise InputError(design.if_empty.format(name=x.name, column=column))
-        if subjects and design.subject_column:
-            part = by_subject(part, subjects, None)
+        if own and clusters:
+            refuse_ids_within_sites(part, own, clusters.others)
+            part = by_subject(
+                part, own.subjects, own.schedule.visits(own.table, own.subjects), None
+            )
+            part = on_other_rows(part, names, np.arange(clusters.main.count), clusters.main)
         found |= replace(
             part, latents=[_scaled(x, part.counted_once(x.name)) for x in part.latents]
         )
@@ -111,6 +117,11 @@ def _check_entry(key: object, names: Names, design: object, formula: Formula) ->
         )
     if len(names) > 1 and not design.is_joint:
         raise InputError(f"Only Known takes several variables. Give each of {key} its own entry.")
+    if formula.measured_outcome in names and design.subject_column:
+        raise InputError(
+            f"The outcome {formula.outcome!r} has a value on each row, so its entry in errors "
+            "takes no subject=. Give it an entry of its own."
+        )
     if formula.measured_outcome in names and not design.is_joint:
         raise InputError(
             f"The outcome {formula.outcome!r} can have only a Known error. An error of one unknown "

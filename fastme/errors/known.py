@@ -12,8 +12,9 @@ from fastme.data.measurement import Covariances, Latent, Measurement, logs_of
 from fastme.data.table import Table
 from fastme.errors import base, covariances, uneven
 from fastme.errors.readings import check_limits, limits_in_words, read_latent
+from fastme.errors.repeats import check_not_repeated
 from fastme.errors.stated import CHECK_UNITS, POWERS, check_spread, complete, read_variance
-from fastme.errors.subjects import check_not_repeated, check_subject
+from fastme.errors.subjects import check_subject
 from fastme.exceptions import InputError
 from fastme.families import Outcome
 from fastme.numerics.evidence import VERY_CLEAR, deviate

@@ -14,8 +14,9 @@ from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
+from fastme.errors.repeats import check_not_repeated
 from fastme.errors.stated import check_spread
-from fastme.errors.subjects import check_not_repeated, check_subject
+from fastme.errors.subjects import check_subject
 from fastme.exceptions import InputError
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, maximum

@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 
 from fastme.arguments import yes_or_no
-from fastme.data.clusters import Grouping
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
 from fastme.errors.known import Known
 from fastme.errors.readings import Flags, check_limits, limits_in_words, one_for_each, read_latent
+from fastme.errors.repeats import check_not_repeated
 from fastme.errors.replicate_checks import Visits, check_readings
-from fastme.errors.subjects import VISIT, by_subject, check_not_repeated, check_subject
+from fastme.errors.subjects import VISIT, check_subject
 from fastme.exceptions import InputError
 from fastme.parameters.priors import Prior
 from fastme.parameters.tape import Value, exp, log, sqrt
@@ -231,11 +231,9 @@ class Replicates(base.ErrorDesign):
         """
         request.require("sd", "reliability")
         name = request.variable
-        found = self.read((name,), request.table, {})
-        if self.subject:
-            found = by_subject(found, Grouping.read(request.table, (self.subject,)), None)
+        found = request.fitted() if self.subject else self.read((name,), request.table, {})
         wide = self.as_read(found, (name,))
-        if (latent := found.latents[0]).sides is not None:
+        if (latent := found.latent(name)).sides is not None:
             raise InputError(
                 f"Readings of {name!r} that are limits can't be averaged, as a sweep needs. Sweep "
                 "one of them, as Known(sd=..., less_than=...)."
@@ -244,6 +242,11 @@ class Replicates(base.ErrorDesign):
         latent.readings[:] -= [[best.get(f"shift({column})", 0)] for column in wide.readings]
         spread = best[f"error_sd({name})"] / np.sqrt(1 - best[f"reliability({name})"])
         roots = wide._gain(name, latent, best)
+        means = latent.unlogged(latent.mean_reading)
+        if self.subject and (kept := request.used.kept) is not None:
+            whole = np.full((2, len(request.table)), np.nan)
+            whole[:, kept] = means, roots
+            means, roots = whole
         roots = roots if np.ptp(roots) else roots[0]
         return base.Sweep(
             lambda size: Known(
@@ -251,7 +254,7 @@ class Replicates(base.ErrorDesign):
                 log=self.log,
                 subject=self.subject,
             ),
-            {name: latent.unlogged(latent.mean_reading)},
+            {name: means},
         )
 
     def _gain(self, name: str, latent: Latent, best: Mapping[str, float]) -> np.ndarray:

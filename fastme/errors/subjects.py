@@ -3,23 +3,22 @@
 They may be repeated down a subject's rows, carried forward from the last visit, or new on each row.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from fastme.data.clusters import Grouping
-from fastme.data.measurement import Latent, Measurement
-from fastme.data.table import combine
+from fastme.data.measurement import Measurement
+from fastme.data.subjects import SubjectRows
 from fastme.exceptions import InputError
 
 MOST_READINGS = 64
-VISIT = " | visit "  # between a column's name and the number of a reading in it
-CARRIED, BEYOND_CHANCE = 0.25, 3  # the least share of unchanged readings; and over the next change
+VISIT = ", visit "  # between a column's name and the number of a reading in it
 EXACT = 1e-14  # an error's variance over the readings', in place of 0, which can't be inverted
-FEWEST_RUNS = 5
-LIKE_RUNS, LIKE_COPIES = 0.25, 0.9  # shares: of adjacent rows, beyond chance; of distinct readings
-FINE = 0.5  # readings to each value that could have been recorded, over one sd
+FLOOR = 0.1  # a value that this share of the readings have, such as 0, may well come again
+CARRIED, BEYOND_CHANCE = 0.1, 3  # the least share of copies; and their count over any one change's
+VARIED = 0.3  # the most of the changes that may be of one size, if the readings are to be fine
+FEW_SUBJECTS, MANY_COPIES = 5, 50
 
 
 def check_subject(subject: object) -> None:
@@ -27,16 +26,13 @@ def check_subject(subject: object) -> None:
         raise InputError('subject= takes the name of the column that says whose each row is: "id".')
 
 
-def by_subject(part: Measurement, subjects: Grouping, like: Measurement | None) -> Measurement:
+def by_subject(
+    part: Measurement, subjects: Grouping, visits: np.ndarray, like: Measurement | None
+) -> Measurement:
     """What a design read row by row, with all of a subject's readings on each of its rows.
 
     New rows have the columns of the fitted ones, `like`.
     """
-    if part.noisy_outcome:
-        raise InputError(
-            f"The outcome {part.noisy_outcome!r} has a value on each row, so its entry in errors "
-            "takes no subject=. Give it an entry of its own."
-        )
     for x in part.latents:
         if x.oddity:
             raise InputError(
@@ -48,23 +44,28 @@ def by_subject(part: Measurement, subjects: Grouping, like: Measurement | None) 
     (x,) = part.latents
     found: dict[str, np.ndarray] = {}
     for column, readings in zip(x.columns, x.readings, strict=True):
-        is_repeated = column in like.latent(x.name).columns if like else None
-        if is_repeated or (is_repeated is None and subjects.is_constant(readings)):
+        is_constant = subjects.is_constant(readings)
+        if (column in like.latent(x.name).columns) if like else is_constant:
             found[column] = subjects.means(readings)
         else:
-            visits = _visits(x.name, _without_carried(readings, subjects), subjects)
-            found |= {f"{column}{VISIT}{v}": of_visit for v, of_visit in visits.items()}
+            wide = _by_visit(x.name, readings, subjects, visits, is_constant)
+            found |= {f"{column}{VISIT}{v}": of_visit for v, of_visit in wide.items()}
     columns = like.latent(x.name).columns if like else sorted(found, key=_visit_number)
+    if extra := [column for column in found if column not in columns]:
+        raise InputError(
+            f"The new rows have a reading that no fitted subject had: {extra[0]}. Its shift and "
+            "its error are unknown, so leave it out."
+        )
     _check_count(x.name, len(columns))
     readings = np.array([found.get(c, np.full(subjects.count, np.nan)) for c in columns])
     x = replace(x, columns=columns, readings=readings[:, subjects.codes], once=subjects.first)
     return Measurement([x])
 
 
-def of_known_subjects(
+def on_other_rows(
     fitted: Measurement, names: tuple[str, ...], places: np.ndarray, subjects: Grouping
 ) -> Measurement:
-    """The fit's readings of those variables, on new rows of its subjects at those `places`."""
+    """Its readings of those variables, on other rows of its subjects at those `places`."""
     once, rows = fitted.counted_once(names[0]), places[subjects.codes]
     latents = [
         replace(x, readings=x.readings[:, rows], once=subjects.first)
@@ -72,6 +73,24 @@ def of_known_subjects(
     ]
     known = {p: v[rows] if v.ndim else v for p, v in once.known.items() if p <= {*names}}
     return Measurement(latents, known=known)
+
+
+def refuse_ids_within_sites(part: Measurement, rows: SubjectRows, others: list[Grouping]) -> None:
+    """Numbered afresh in each site, they would merge people who have nothing in common."""
+    subjects = rows.subjects
+    for other in others:
+        if rows.table.gaps(other.by):
+            continue
+        pairs = Grouping.read(rows.table, (*other.by, *subjects.by))
+        readings = [of for x in part.latents for of in x.readings]
+        if subjects.count < pairs.count < len(rows.table) and any(
+            pairs.is_constant(of) and not subjects.is_constant(of) for of in readings
+        ):
+            raise InputError(
+                f"The same {subjects.name} has other readings in another {other.name}, as if each "
+                f"numbered its subjects afresh. If so, write (1 | {other.name}/{subjects.name}). "
+                "Or give each subject a label of its own."
+            )
 
 
 def _visit_number(column: str) -> int:
@@ -94,9 +113,7 @@ def _with_bars(part: Measurement, subjects: Grouping) -> Measurement:
                 "own in errors. Variables can share one only if each has one reading a subject."
             )
         else:
-            weights = np.where(
-                np.isnan(_without_carried(readings, subjects, bars)), np.nan, 1 / bars
-            )
+            weights = np.where(_are_copies(x.name, readings, subjects), np.nan, 1 / bars)
             mean = subjects.means(weights * readings) / subjects.means(weights)
             with np.errstate(divide="ignore"):
                 variance = 1 / np.bincount(rows, np.nan_to_num(weights))
@@ -117,34 +134,49 @@ def _on_rows(values: np.ndarray, subjects: Grouping) -> np.ndarray:
     return np.nan_to_num(values, posinf=0)[subjects.codes]
 
 
-def _without_carried(
-    readings: np.ndarray, subjects: Grouping, bars: np.ndarray | None = None
-) -> np.ndarray:
-    """A reading that stays the same is a copy, if far more do so than make any one change."""
-    rows = np.argsort(subjects.codes, kind="stable")
+def _are_copies(name: str, readings: np.ndarray, subjects: Grouping) -> np.ndarray:
+    """A subject's equal readings are one, carried forward, if chance can't explain so many.
+
+    It can for a value that many subjects share, and on a scale so coarse that changes are one step.
+    """
+    rows = np.lexsort([readings, subjects.codes])
     rows = rows[~np.isnan(readings[rows])]
-    is_later = np.diff(subjects.codes[rows]) == 0
-    changes = np.abs(np.diff(readings[rows]))
-    is_same = is_later & (changes == 0) & (bars is None or np.diff(bars[rows]) == 0)
+    is_later, changes = np.diff(subjects.codes[rows]) == 0, np.diff(readings[rows])
+    is_same, found = is_later & (changes == 0), np.zeros(len(readings), bool)
+    _, places, counts = np.unique(readings[rows], return_inverse=True, return_counts=True)
+    is_telling = (counts[places] <= max(FLOOR * len(rows), subjects.sizes.max()))[1:]
+    changed = rows[1:][is_later & ~is_same]
+    if 0 < len(changed) < FEW_SUBJECTS and is_same.sum() > MANY_COPIES * len(changed):
+        label = subjects.labels[subjects.codes[changed[:1]]].tolist()[0]
+        raise InputError(
+            f"The readings of {name!r} are the same down the rows of nearly every subject, but not "
+            f"for {subjects.name} {label!r}. Correct that subject's rows."
+        )
     sizes = changes[is_later & ~is_same].astype(np.float32)
     commonest = np.unique(sizes, return_counts=True)[1].max(initial=0)
-    if is_same.sum() <= max(BEYOND_CHANCE * commonest, CARRIED * is_later.sum() * (commonest > 2)):
-        return readings
-    found = readings.copy()
-    found[rows[1:][is_same]] = np.nan
+    least = max(BEYOND_CHANCE * commonest, CARRIED * np.sum(is_later & is_telling))
+    if np.sum(is_same & is_telling) > least and commonest <= max(VARIED * len(sizes), 1):
+        found[rows[1:][is_same]] = True
     return found
 
 
-def _visits(name: str, readings: np.ndarray, subjects: Grouping) -> dict[int, np.ndarray]:
-    """Each subject's first reading, its second, and so on, in the order of its rows."""
-    rows = np.argsort(subjects.codes, kind="stable")
-    rows = rows[~np.isnan(readings[rows])]
-    codes = subjects.codes[rows]
-    turns = np.arange(len(rows)) - np.searchsorted(codes, codes)
-    _check_count(name, count := turns.max(initial=-1) + 1)
-    wide = np.full((count, subjects.count), np.nan)
-    wide[turns, codes] = readings[rows]
-    return dict(enumerate(wide, 1))
+def _by_visit(
+    name: str, readings: np.ndarray, subjects: Grouping, visits: np.ndarray, is_one: bool
+) -> dict[int, np.ndarray]:
+    """Each subject's reading at each visit that has any, counted from 1."""
+    if is_one:
+        return {1: subjects.means(readings)}
+    order = np.argsort(visits, kind="stable")  # so that the earliest of any copies is kept
+    is_kept = np.empty(len(order), bool)
+    is_kept[order] = ~_are_copies(name, readings[order], subjects.take(order))
+    if not is_kept.all():  # the rows are then spans of time, and not visits
+        visits = subjects.ranks(np.where(is_kept & ~np.isnan(readings), visits, np.inf))
+    rows = np.flatnonzero(is_kept & ~np.isnan(readings))
+    seen, places = np.unique(visits[rows], return_inverse=True)
+    _check_count(name, len(seen))
+    wide = np.full((len(seen), subjects.count), np.nan)
+    wide[places, subjects.codes[rows]] = readings[rows]
+    return dict(zip((seen + 1).tolist(), wide, strict=True))
 
 
 def _check_count(name: str, count: int) -> None:
@@ -153,40 +185,3 @@ def _check_count(name: str, count: int) -> None:
             f"A subject has {count:,} readings of {name!r}, and the limit is {MOST_READINGS}. "
             "Average them in groups first."
         )
-
-
-def check_not_repeated(x: Latent, variance: np.ndarray, robust: bool) -> Iterator[str]:
-    """Copies of one reading would pass for independent ones, with errors that average out."""
-    is_plain = (x.counts > 0) & (True if x.sides is None else ~x.sides.any(axis=0))
-    rows = np.flatnonzero(is_plain)[:20_000]
-    codes = combine([*x.readings[:, rows], np.broadcast_to(variance, len(is_plain))[rows]])
-    counts = np.bincount(codes)
-    if len(counts) < FEWEST_RUNS or len(counts) > 0.8 * len(rows):
-        return
-    values = x.mean_reading[rows]
-    if _is_in_runs(values, codes, counts) or _is_copied(x.readings[:, rows], counts):
-        message = (
-            f"The readings of {x.name!r} repeat from row to row, as one measurement of each "
-            "subject would. Taken for independent ones, they give a wrong slope and intervals that "
-            'are too narrow. Name the column that says whose each row is: subject="id" in its '
-            "entry of errors, or --subject X=COLUMN."
-        )
-        if robust:
-            raise InputError(f"{message} With robust=False they are taken as they are.")
-        yield message
-
-
-def _is_in_runs(values: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> bool:
-    """Sorted rows have their ties in runs too, but those nearly all rise, or all fall."""
-    is_same, shares = np.diff(codes) == 0, counts / len(codes)
-    rises = np.mean(np.diff(values)[~is_same] > 0)
-    is_clear = is_same.sum() >= 2 * FEWEST_RUNS and is_same.mean() > shares @ shares + LIKE_RUNS
-    return bool(is_clear and 0.2 < rises < 0.8)
-
-
-def _is_copied(readings: np.ndarray, counts: np.ndarray) -> bool:
-    """In any order: nearly every reading comes again, though they have too many digits to tie."""
-    values = np.unique(readings[~np.isnan(readings)])
-    crowding = counts.sum() * np.diff(values).min(initial=np.inf) / values.std()
-    is_fine = len(counts) >= 2 * FEWEST_RUNS and crowding < FINE
-    return bool(is_fine and np.mean(counts > 1) >= LIKE_COPIES)

@@ -101,6 +101,16 @@ class Family(ABC):
         """Those of its columns that say something of the true covariates, which depend on them."""
         return ()
 
+    @property
+    def entry_column(self) -> str | None:
+        """The time at which each row begins, which puts a subject's rows in order."""
+        return None
+
+    @property
+    def strata_columns(self) -> tuple[str, ...]:
+        """Those whose levels have a baseline each."""
+        return ()
+
     def read_related(self, table: Table, outcome: Outcome) -> dict[str, np.ndarray]:
         """The `exposure_columns` of fitted or new rows, as named regressors."""
         return {name: table.numbers(name).copy() for name in self.exposure_columns}

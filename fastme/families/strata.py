@@ -94,14 +94,16 @@ def _combinations(table: Table, columns: tuple[str, ...]) -> tuple[np.ndarray, n
     """Each row's code, in the order of the columns' levels, and the first row with each code."""
     codes = np.zeros(len(table), np.intp)
     for name in columns:
-        more, levels = pd.factorize(table.column(name), sort=True)
+        more, levels = pd.factorize(table.identifiers(name), sort=True)
         combined = codes * len(levels) + more
         _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
     return codes, firsts
 
 
 def _labels(table: Table, columns: tuple[str, ...], rows: np.ndarray) -> list[str]:
-    parts = [[f"{name}={_label(level)}" for level in table.column(name)[rows]] for name in columns]
+    parts = [
+        [f"{name}={_label(level)}" for level in table.identifiers(name)[rows]] for name in columns
+    ]
     return [", ".join(words) for words in zip(*parts, strict=True)]
 
 

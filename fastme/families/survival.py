@@ -31,6 +31,10 @@ class Survival(Family):
         check_names(self, event=0 if self.event is None else self.event, entry=self.entry)
 
     @property
+    def entry_column(self) -> str | None:
+        return self.entry
+
+    @property
     def exposure_columns(self) -> tuple[str, ...]:
         """Those who enter late are older, and have survived for longer: their x is different."""
         return (self.entry,) if self.entry else ()

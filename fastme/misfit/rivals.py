@@ -8,7 +8,7 @@ import numpy as np
 
 from fastme.exceptions import InputError
 from fastme.model.builder import build_model
-from fastme.model.cluster_defaults import lacks_intercept
+from fastme.model.cluster_defaults import lacking_effects
 from fastme.model.dataset import Dataset
 from fastme.model.model import Model
 from fastme.sampling.mode import Normal, find_mode
@@ -53,7 +53,7 @@ def disagreements(model: Model, mode: Normal, priors: Mapping[str, Any] | None) 
 def _has_shape(dataset: Dataset) -> bool:
     """Whether the default would learn the slopes from less of the outcome."""
     outcome, measurement = dataset.y, dataset.measurement
-    if lacks_intercept(dataset):
+    if lacking_effects(dataset):
         return True
     if dataset.family.support.is_discrete:
         return bool(outcome.values.max() > 1)

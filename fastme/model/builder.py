@@ -18,7 +18,7 @@ from fastme.model.basis import OFFSET
 from fastme.model.cells import Cells, find_cells
 from fastme.model.checks import check_dataset
 from fastme.model.cluster_checks import refuse_unsupported
-from fastme.model.cluster_defaults import skew_warnings, with_cluster_defaults
+from fastme.model.cluster_defaults import cluster_warnings, with_cluster_defaults
 from fastme.model.coefficients import add_coefficients
 from fastme.model.contrast import flatten_in_contrast
 from fastme.model.curve_priors import add_curve_priors
@@ -55,7 +55,7 @@ def build_model(
         )
     refuse_unsupported(dataset, components)
     ground = Groundwork.of(dataset := with_cluster_defaults(dataset))
-    warnings = [*check_dataset(ground), *skew_warnings(ground)]
+    warnings = [*check_dataset(ground), *cluster_warnings(ground)]
     notes = []
     if offsets.is_in_doubt(ground):
         if is_outcome := offsets.ends_at_event(ground):

@@ -9,7 +9,11 @@ from fastme.model.dataset import Dataset
 from fastme.model.rough import Groundwork
 from fastme.numerics.evidence import CLEAR, deviate
 
-MOST_INTEGRATED = 2  # random columns, outside the closed form
+MOST_INTEGRATED, MOST_IN_CLOSED_FORM = 2, 8  # random effects of one factor
+
+
+def most_effects(dataset: Dataset) -> int:
+    return MOST_IN_CLOSED_FORM if dataset.y.is_normal else MOST_INTEGRATED
 
 
 def refuse_unsupported(dataset: Dataset, components: int) -> None:
@@ -32,11 +36,11 @@ def refuse_unsupported(dataset: Dataset, components: int) -> None:
             "only if each is normal given its readings. Drop one of the two. If the clusters are "
             "few and large, add them as a factor, C(group)."
         )
-    if len(clusters.main.names) > MOST_INTEGRATED and not dataset.y.is_normal:
+    if len(clusters.main.names) > most_effects(dataset):
         raise InputError(
-            f"{clusters.main.name} has {len(clusters.main.names)} random effects. Unless the "
-            f"outcome is Gaussian with no limits, the most is {MOST_INTEGRATED}: keep the "
-            "intercept and one slope."
+            f"{clusters.main.name} has {len(clusters.main.names)} random effects, and the most is "
+            f"{MOST_INTEGRATED}, or {MOST_IN_CLOSED_FORM} for a Gaussian outcome with no limits. "
+            "Keep the intercept, and the slopes that matter most."
         )
 
 
@@ -47,11 +51,13 @@ def check_clusters(ground: Groundwork) -> None:
     _check_outcome(dataset, clusters)
     main = clusters.main
     for grouping in clusters.every:
-        fixed = [name for name in grouping.by if name in dataset.columns.levels]
-        if INTERCEPT in grouping.names and fixed == [*grouping.by] and _spans(ground, grouping.by):
+        is_factor = {*grouping.by} <= {*dataset.columns.levels} and _spans(ground, grouping.by)
+        if INTERCEPT in grouping.names and (
+            is_factor or {*grouping.by} <= {*dataset.family.strata_columns}
+        ):
             raise InputError(
-                f"{grouping.name} is both a factor of the formula and a random effect, which "
-                "leaves that nothing to explain. Keep one."
+                f"{grouping.name} is both a {'factor of the formula' if is_factor else 'stratum'} "
+                "and a random effect, which leaves that nothing to explain. Keep one."
             )
     for x, size in zip(dataset.measurement.classical, ground.sizes, strict=False):
         is_read = x.counts > 0
@@ -61,7 +67,8 @@ def check_clusters(ground: Groundwork) -> None:
         if main.is_constant(x.mean_reading):
             raise InputError(
                 f"{x.name!r} is the same on every row of each {main.name}, so it is one reading "
-                f"and not many. Add subject={main.by[-1]!r} to its entry in errors."
+                f"and not many. Add subject={main.by[-1]!r} to its Known, Replicates "
+                "or Reliability."
             )
         error = np.broadcast_to(size.variance, dataset.rows) / np.maximum(x.counts, 1)
         if size.is_stated and (is_read := is_read & (error > 0)).sum() == (x.counts > 0).sum():
@@ -88,7 +95,7 @@ def _check_outcome(dataset: Dataset, clusters: Clusters) -> None:
         family.support.is_discrete and outcome.values.max() > 1
     )
     for grouping in clusters.every:
-        if grouping.count == dataset.rows and not has_own_scale:
+        if grouping.names and grouping.count == dataset.rows and not has_own_scale:
             raise InputError(
                 f"Every level of {grouping.name} has one row, so its effect can't be told from the "
                 "outcome's own scatter. Leave it out, or name a column that groups the rows."

@@ -2,13 +2,13 @@
 
 A row's true value goes with its cluster's means of those columns (Mundlak, 1978). A subject's can
 go with nothing else that changes between its rows. But a mean time tells how long a subject stayed,
-which may have depended on the outcome: there its first row stands in for its mean.
+which may have depended on the outcome. So the summary of a column must not follow the rows' number.
 """
 
 import numpy as np
 
 from fastme.data.clusters import Grouping
-from fastme.families.links import TIMES
+from fastme.data.visits import is_scheduled
 from fastme.model.basis import OFFSET, base_key, slope_key, sources
 from fastme.model.dataset import Dataset
 from fastme.numerics.evidence import VERY_CLEAR, deviate
@@ -16,7 +16,8 @@ from fastme.numerics.least_squares import residual_root
 
 FEWEST_CLUSTERS = 30  # to learn from their means
 LARGE = 30  # rows, with which a cluster's own effect stands for its means
-SUMMARIES = ("mean", "first")
+EXTREMES = {"min": 1, "max": -1}
+LEAKY = 0.2  # the share of a summary's variance that the number of rows explains
 
 
 def cluster_means(dataset: Dataset) -> dict[str, np.ndarray]:
@@ -30,12 +31,10 @@ def cluster_means(dataset: Dataset) -> dict[str, np.ndarray]:
     changing = [name for name, column in columns.items() if not main.is_constant(column)]
     steady = [column[main.first] for name, column in columns.items() if name not in changing]
     for name in changing:
-        is_timed = is_subject and (
-            dataset.family.support is TIMES
-            or _follows_size(main.means(columns[name]), main, steady)
-        )
-        kind = SUMMARIES[is_timed]
-        if np.ptp(values := _summary(kind, columns[name], dataset)) > 1e-9 * np.ptp(columns[name]):
+        kind = _choose(columns[name], dataset, steady)
+        if kind and np.ptp(values := _summary(kind, columns[name], dataset)) > 1e-9 * np.ptp(
+            columns[name]
+        ):
             found[f"{kind}({name} | {main.name})"] = values[main.codes]
     return found
 
@@ -43,14 +42,35 @@ def cluster_means(dataset: Dataset) -> dict[str, np.ndarray]:
 def means_of_new(fitted: Dataset, new: Dataset, places: np.ndarray | None) -> dict[str, np.ndarray]:
     """Those that the fit has. Rows of known clusters, at those `places`, take the fit's values."""
     assert fitted.clusters and new.clusters
-    found, main = {}, fitted.clusters.main
+    found, main, own = {}, fitted.clusters.main, new.clusters.main
     for name, column in _candidates(new).items():
-        for kind in SUMMARIES:
-            if (label := f"{kind}({name} | {main.name})") in fitted.exposure_columns:
-                known = fitted.exposure_columns[label][main.first]
-                values = _summary(kind, column, new) if places is None else known[places]
-                found[label] = values[new.clusters.main.codes]
+        for kind in ("mean", "first", *EXTREMES):
+            if (label := f"{kind}({name} | {main.name})") not in fitted.exposure_columns:
+                continue
+            known = fitted.exposure_columns[label][main.first]
+            values = _summary(kind, column, new) if places is None else known[places]
+            if places is None and kind == "mean":  # a few rows say only so much of a whole cluster
+                within = np.var(_candidates(fitted)[name] - known[main.codes])
+                noise = within * np.maximum(1 / own.sizes - np.mean(1 / main.sizes), 0)
+                values = values + (known.mean() - values) * noise / (noise + known.var())
+            found[label] = values[own.codes]
     return found
+
+
+def _choose(column: np.ndarray, dataset: Dataset, steady: list[np.ndarray]) -> str | None:
+    """Times that were set by design differ too little between clusters to matter."""
+    assert dataset.clusters
+    main = dataset.clusters.main
+    if dataset.clusters.is_subject and dataset.family.entry_column:
+        return "first"
+    shares = {
+        kind: _by_size(_summary(kind, column, dataset), main, steady)
+        for kind in (*EXTREMES, "mean")
+    }
+    if deviate(max(shares["mean"], 1e-12) * main.count / 2, 2) < VERY_CLEAR:
+        return None if is_scheduled(column, main) else "mean"
+    kind = min(shares, key=shares.__getitem__)
+    return kind if shares[kind] < LEAKY else None
 
 
 def _candidates(dataset: Dataset) -> dict[str, np.ndarray]:
@@ -64,21 +84,21 @@ def _candidates(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _summary(kind: str, column: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """The first row is that with the earliest entry, if there are entry times."""
+    """The first row is that with the earliest entry."""
     assert dataset.clusters
-    main, entry = dataset.clusters.main, getattr(dataset.family, "entry", None)
+    main = dataset.clusters.main
     if kind == "mean":
         return main.means(column)
-    order = np.lexsort([dataset.exposure_columns.get(entry or "", main.codes), main.codes])
+    entry = dataset.exposure_columns.get(dataset.family.entry_column or "", main.codes)
+    order = np.lexsort([EXTREMES[kind] * column if kind in EXTREMES else entry, main.codes])
     return column[order[np.cumsum(main.sizes) - main.sizes]]
 
 
-def _follows_size(means: np.ndarray, main: Grouping, steady: list[np.ndarray]) -> bool:
+def _by_size(values: np.ndarray, main: Grouping, steady: list[np.ndarray]) -> float:
+    """The share of their variance, given the steady columns, that the clusters' sizes explain."""
     size = np.log(main.sizes)
     left, given_size = (
-        float(np.sum(residual_root([means], [np.ones(main.count), *steady, *more]) ** 2))
+        float(np.sum(residual_root([values], [np.ones(main.count), *steady, *more]) ** 2))
         for more in ([], [size, size**2])
     )
-    if left <= 1e-20 * (means @ means):
-        return False
-    return deviate(max(1 - given_size / left, 1e-12) * main.count / 2, 2) > VERY_CLEAR
+    return 1 - given_size / left if left > 1e-20 * (values @ values) else 0.0

@@ -15,7 +15,9 @@ from fastme.data.expansion import expand
 from fastme.data.formula import Formula, parse
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.missing_codes import check_missing_codes
+from fastme.data.subjects import SubjectRows, read_subject_rows
 from fastme.data.table import Table, distinct
+from fastme.data.visits import Schedule
 from fastme.errors import entries
 from fastme.errors.base import Errors, design_of
 from fastme.exceptions import InputError, suggest, warn
@@ -49,6 +51,7 @@ class Dataset:
     exposure_shape: str = "auto"  # as it was asked for
     summed: Summed | None = None  # set when the model is built
     clusters: Clusters | None = None
+    schedule: Schedule | None = None  # of any subjects' visits
 
     @property
     def rows(self) -> int:
@@ -75,9 +78,9 @@ def read_dataset(
         raise InputError(
             f"exposure_shape can't be {exposure_shape!r}. {suggest(exposure_shape, SHAPES)}"
         )
-    parsed, chosen, table = parse(formula), read_family(family), Table(data)
+    parsed, chosen, every = parse(formula), read_family(family), Table(data)
     designs = entries.read_errors(errors, parsed)
-    table, dropped = rows_used(table, parsed, chosen, designs, offset)
+    table, dropped = rows_used(every, parsed, chosen, designs, offset)
     _check_noisy(parsed, chosen, designs, offset)
     entries.check_roles(parsed, designs, offset)
     designs = {key: d for key, d in designs.items() if not d.says_exact() or table.gaps(key)}
@@ -85,9 +88,9 @@ def read_dataset(
     used = [c for c in used + entries.reading_columns(designs) if c not in parsed.declared_factors]
     warnings = list(check_missing_codes(table, dict.fromkeys(used), formula))
     bars = outcome_bars(table, parsed, chosen)
-    clusters = read_clusters(parsed, table, entries.subject_of(designs))
-    subjects = clusters.main if clusters and clusters.is_subject else None
-    measurement = entries.read_measurement(designs, table, bars, subjects)
+    of_subjects = _subject_rows(parsed, chosen, designs, every, table)
+    clusters = read_clusters(parsed, table, of_subjects.subjects.by if of_subjects else None)
+    measurement = entries.read_measurement(designs, table, bars, clusters, of_subjects)
     designs = {key: design.as_read(measurement, key) for key, design in designs.items()}
     values = _outcome_values(parsed, table)
     measurement = carried_through(parsed, table, measurement, bars)
@@ -114,8 +117,8 @@ def read_dataset(
     columns = (
         like.columns if like and is_alike else expand(parsed, table, measurement, error_variance)
     )
-    if clusters and subjects:  # a subject's true value can have only one spread
-        steady = (p for p in columns.splitters if subjects.is_constant(columns.slopes[p][0]))
+    if clusters and of_subjects:  # a subject's true value can have only one spread
+        steady = (p for p in columns.splitters if clusters.main.is_constant(columns.slopes[p][0]))
         columns = replace(columns, splitters=tuple(steady))
     has_exposure = measurement.classical or measurement.discrete
     if dropped:
@@ -137,6 +140,7 @@ def read_dataset(
         warnings=warnings,
         exposure_shape=exposure_shape,
         clusters=clusters,
+        schedule=of_subjects.schedule if of_subjects else None,
     )
 
 
@@ -163,6 +167,16 @@ def rows_used(
     verb = "was" if missing.sum() == 1 else "were"
     words = f"{missing.sum():,} of {size:,} rows {verb} left out, for missing {counts}."
     return table.select(~missing), words
+
+
+def _subject_rows(
+    formula: Formula, family: Family, errors: Errors, every: Table, used: Table
+) -> SubjectRows | None:
+    if (subject := entries.subject_of(errors)) is None:
+        return None
+    exact = entries.complete_columns(formula, errors, None)
+    times = [*filter(None, [family.entry_column]), *formula.random_slopes]
+    return read_subject_rows(formula, every, used, subject, exact, times)
 
 
 def outcome_bars(table: Table, formula: Formula, family: Family) -> dict[str, np.ndarray]:

@@ -81,7 +81,6 @@ def _read_columns(grouping: Grouping, fitted: Dataset, table: Table) -> list[np.
         for name in fitted.formula.random_slopes
     }
     found = [c for spec in grouping.specs for c in evaluate_on_new(spec, variables, len(table))[0]]
-    found += [np.ones(len(table))] * (len(grouping.names) - len(found))  # an assumed intercept
-    for name, column in zip(grouping.names, found, strict=True):
+    for name, column in zip(grouping.names, found, strict=False):  # assumed ones come later
         check_finite(f"The random slope on {name!r}", column, table)
     return found

@@ -12,10 +12,11 @@ from fastme.data.clusters import Clusters
 from fastme.data.expansion import expand_new
 from fastme.data.measurement import Measurement
 from fastme.data.table import Table
+from fastme.data.visits import Schedule
 from fastme.errors.entries import complete_columns, read_errors
-from fastme.errors.subjects import by_subject, of_known_subjects
+from fastme.errors.subjects import by_subject, on_other_rows
 from fastme.exceptions import InputError
-from fastme.model.cluster_means import means_of_new
+from fastme.model.cluster_defaults import with_defaults_of
 from fastme.model.dataset import Dataset
 from fastme.model.new_clusters import are_new, read_new_clusters
 
@@ -94,7 +95,7 @@ def read_new_rows(
         clusters=own,
     )
     if own:
-        dataset.exposure_columns.update(means_of_new(fitted, dataset, places))
+        dataset = with_defaults_of(fitted, dataset, places)
     return NewRows(dataset, fitted.family.read_context(table, fitted.y), are_true, places)
 
 
@@ -156,9 +157,10 @@ def _measured(
             found |= design.read_new(names, table, fitted.measurement)
         elif places is None:
             part = design.read_new(names, table, fitted.measurement)
-            found |= by_subject(part, clusters.main, fitted.measurement)
+            visits = (fitted.schedule or Schedule()).visits(table, clusters.main)
+            found |= by_subject(part, clusters.main, visits, fitted.measurement)
         else:  # the fit has this subject's readings already
-            found |= of_known_subjects(fitted.measurement, names, places, clusters.main)
+            found |= on_other_rows(fitted.measurement, names, places, clusters.main)
     pairs = zip(found.latents, fitted.measurement.latents, strict=True)
     latents = [replace(x, centre=like.centre, scale=like.scale) for x, like in pairs]
     for k, (x, like) in enumerate(zip(latents, fitted.measurement.latents, strict=True)):

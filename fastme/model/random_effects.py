@@ -93,8 +93,9 @@ def add_random_effects(
         scale = found.scales[j] if grouping is main else 1.0
         return Effect(grouping, target, j, *rough_sizes(target, grouping, j, scale, main))
 
+    is_grouped = main.count < len(main.codes)  # or a latent's effect would be its own scatter
     for targets in ([outcome], by_row):
-        for columns in main.sets if targets else ():
+        for columns in main.sets if targets and (is_grouped or targets is not by_row) else ():
             effects = [effect(main, target, j) for target in targets for j in columns]
             _add_root(parameters, effects, len(found.of_main), first)
             _declare(parameters, effects, found)

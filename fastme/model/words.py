@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from fastme.data.clusters import INTERCEPT
 from fastme.data.measurement import Measurement
 from fastme.errors.base import design_of, is_clear, rows_in_words
 from fastme.model.dataset import Dataset
@@ -51,11 +52,10 @@ def findings(model: Model, draws: Mapping[str, np.ndarray]) -> list[str]:
     for name in [name for name in model.spread_slopes if is_clear(draws[name])][:MOST_LISTED]:
         spread, _, feature = name.partition(" ~ ")
         found.append(f"{spread} {'rises' if draws[name].mean() > 0 else 'falls'} with {feature}.")
-    if dataset.clusters and dataset.clusters.is_assumed:
-        name = dataset.clusters.main.name
-        found.append(
-            f"A subject's outcomes may be alike for other reasons, so (1 | {name}) is added."
-        )
+    if (clusters := dataset.clusters) and clusters.assumed:
+        added = " + ".join(clusters.main.names[-len(clusters.assumed) :])
+        term = f"({added.replace(INTERCEPT, '1')} | {clusters.main.name})"
+        found.append(f"A subject's outcomes may be alike for other reasons, so {term} is added.")
     if dataset.summed and dataset.summed.is_skewed:
         name = dataset.measurement.latents[dataset.summed.latent].name
         skew = draws[f"skew({name})"]

@@ -94,7 +94,7 @@ def _loadings(
     classical = enumerate(dataset.measurement.classical)
     by_row = {k: f"{x.name} ~ " for k, x in classical if x.once is None}
     parts = [np.pad(of_subject, [(0, 0), (0, 1), (0, 0)])]  # eta goes after the sources
-    for targets in ({size: ""}, by_row):
+    for targets in ({size: ""}, by_row if main.count < rows else {}):
         for columns in main.sets if targets else ():
             effects = [(target, j) for target in targets for j in columns]
             root = _root(values, [targets[t] + main.names[j] for t, j in effects], main.name)

@@ -12,7 +12,7 @@ from fastme.errors.entries import read_errors
 from fastme.errors.reliability import Reliability
 from fastme.families import Family
 from fastme.model.builder import build_model
-from fastme.model.dataset import outcome_bars, read_dataset, rows_used
+from fastme.model.dataset import Dataset, outcome_bars, read_dataset, rows_used
 from fastme.sampling.mode import find_mode
 from fastme.studies.listening import listen
 
@@ -34,13 +34,18 @@ def assume(
     names = next((key for key in stated if variable in key), (variable,))
     used = rows_used(table, parsed, family, stated, offset)[0]
 
-    def best_fit() -> dict[str, float]:
+    def as_stated() -> Dataset:
         with listen():  # the sweep's own fits give any warnings
-            model = build_model(read_dataset(formula, data, family, stated, offset, robust))
+            return read_dataset(formula, data, family, stated, offset, robust)
+
+    def best_fit() -> dict[str, float]:
+        model = build_model(as_stated())
         return model.named(find_mode(model.density(), model.search_start()).centre)
 
     bars = outcome_bars(used, parsed, family)
-    request = SweepRequest(names, variable, kind, table, used, bars, best_fit)
+    request = SweepRequest(
+        names, variable, kind, table, used, bars, best_fit, lambda: as_stated().measurement
+    )
     sweep = stated[names].sweep(request) if names in stated else None
     sweep = sweep or Reliability(1).sweep(request)
     if sweep.columns and isinstance(data, pd.DataFrame):

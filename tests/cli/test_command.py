@@ -382,3 +382,14 @@ def test_subjects_and_random_effects(run, flags, design):
     assert status == 0 and "from 40 subjects (id)" in stdout, stderr
     expected = fastme.fit(formula, pd.read_csv("visits.csv"), errors={"x": design}, **SHORT).draws
     np.testing.assert_allclose(pd.read_csv("draws.csv")["x"], expected["x"].ravel(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "labels", [["1.1", "1.10", "2"], ["7", "07", "007"], [str(10**18 + k) for k in range(3)]]
+)
+def test_labels_that_are_written_differently_stay_different(run, labels):
+    study().assign(site=["", *labels * 99, *labels[:2]]).to_csv("study.csv", index=False)
+    assert "from 3 clusters" in run(f"fit study.csv 'y ~ z + (1 | site)' {FLAGS}")[1]
+    command = f"fit study.csv 'time ~ z' --family cox --event died --strata site {FLAGS} --json"
+    names = json.loads(run(command)[1])["summary"]
+    assert len({name.partition("site=")[2] for name in names if "baseline" in name}) == 3

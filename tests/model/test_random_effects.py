@@ -48,6 +48,76 @@ def test_a_subject_gets_an_intercept_unless_the_model_is_as_stated():
         assert fit(**model, robust=False).draws["x"].mean() > 1.2
 
 
+@pytest.mark.parametrize("time", ["time", "C(late)"])
+def test_trends_that_differ_between_subjects_make_no_interaction(time):
+    study = simulate.longitudinal(1000, readings=1, time_sd=2, seed=1)
+    data = study.data.assign(late=study.data["time"] > 0.5)
+    result = fit(f"y ~ x * {time} + z + (1 | id)", data, errors=study.errors)
+    (name,) = (name for name in result.draws if name.startswith("x:"))
+    assert_finds(result, name, 0)
+    assert f"so ({name[2:]} | id) is added" in " ".join(result.info["allowed_for"])
+    again = result.predict(data[:6], given="measured", clusters="known", draws=50)
+    np.testing.assert_allclose(again["mean"], result.predict(draws=50)["mean"][:6])
+
+
+def test_interactions_beyond_the_room_for_slopes_are_warned_of():
+    model = build("yes ~ s * (time + z) + (1 | id)", DATA, "logistic", ONE)
+    assert "differ in the effect of time, z" in " ".join(model.warnings)
+
+
+def person_time(n=600):
+    rng = np.random.default_rng(1)
+    x, age = rng.normal(size=(2, n))
+    people = {"id": range(n), "x": rng.normal(x, 0.7), "age": 5 * age}
+    people["end"] = 3 * rng.exponential(np.exp(-0.7 * x - 0.3 * age))
+    data = pd.DataFrame(people).merge(pd.DataFrame({"year": range(5)}), how="cross")
+    data = data[data["year"] < data["end"]].eval("age = age + year").eval("k = end <= year + 1")
+    return data.assign(log_time=np.log(np.minimum(data["end"] - data["year"], 1)))
+
+
+@pytest.mark.parametrize("right", ["year", "C(year)", "age", "age + year"])
+def test_the_order_of_person_time_changes_nothing(right):
+    data, errors = person_time(), {"x": Known(sd=0.7, subject="id")}
+    model = {"family": "poisson", "offset": "log_time", "errors": errors}
+    found, wanted = (fit(f"k ~ x + {right}", rows, **model) for rows in (data[::-1], data))
+    assert list(found.draws) == list(wanted.draws)
+    assert_close(found.draws["x"], wanted.draws["x"])
+    assert_finds(found, "x", 0.7)
+
+
+def test_readings_are_put_in_order_by_time():
+    """They drift by 0.5 a visit, a third are missing, and the rows are shuffled."""
+    study = simulate.longitudinal(600, visits=5, seed=1)
+    rng, data = np.random.default_rng(1), study.data
+    read = rng.normal(study.true_values["x"] + 2 * data["time"], 0.7)
+    data = data.assign(w=np.where(rng.random(len(data)) < 0.33, np.nan, read))
+    errors = {"x": Replicates("w", subject="id")}
+    result = fit(study.formula, data.sample(frac=1, random_state=1), errors=errors)
+    assert_finds(result, "shift(w, visit 5)", 2)
+    assert_finds(result, "error_sd(x)", 0.7)
+
+
+@pytest.mark.parametrize("kept", [lambda time: time > 0, lambda time: time == time.max()])
+def test_a_row_with_no_outcome_keeps_its_subjects_reading(kept):
+    readings = {name: DATA[name].where(DATA["time"] == 0) for name in ("s1", "s2")}
+    gappy, errors = (
+        DATA.assign(y=DATA["y"].where(kept(DATA["time"]))),
+        {"t": Replicates("s1", "s2", subject="id")},
+    )
+    with pytest.warns(DataWarning, match="were left out"):
+        found, wanted = (
+            fit("y ~ t", rows, errors=errors) for rows in (gappy.assign(**readings), gappy)
+        )
+    assert_same(found, wanted)
+
+
+def test_a_new_rows_time_is_not_taken_for_its_subjects_mean():
+    data = DATA.assign(time=DATA["time"] + 0.1 * DATA["s"])
+    result = fit("y ~ s + time + (1 | id)", data, errors=ONE)
+    ends = result.predict({"s": 2.0, "time": [0.0, 1.0]}, given="measured")["mean"]
+    assert abs(ends[1] - ends[0] - result.draws["time"].mean()) < 0.15
+
+
 def test_dropping_out_after_a_high_outcome_biases_nothing():
     study = simulate.longitudinal(1500, slope=1, time_sd=1, seed=1)
     data = study.data
@@ -89,7 +159,7 @@ def test_long_readings_are_wide_ones():
     )
     long, repeated = Replicates("w", subject="id"), Replicates("w0", "w1", "w2", "w3", subject="id")
     found, wanted = (fit("y ~ t + (1 | id)", wide, errors={"t": e}) for e in (long, repeated))
-    assert "shift(w | visit 4)" in found.draws and "40 subjects (id)" in str(found)
+    assert "shift(w, visit 4)" in found.draws and "40 subjects (id)" in str(found)
     assert_same(found, wanted)
 
 
@@ -106,6 +176,9 @@ def test_a_reading_carried_forward_counts_once_and_a_tie_twice():
         return np.unique(model.dataset.measurement.latent("x").counts).tolist()
 
     assert counts(readings) == [3]
+    assert counts(np.round(truth[:, None] + rng.normal(0, 0.3, (300, 3)))) == [3]
+    is_eaten = rng.random((300, 3)) < rng.random((300, 1))
+    assert counts(is_eaten * rng.lognormal(size=(300, 3))) == [3]
     assert counts(np.repeat(readings + rng.random((300, 3)), 2, axis=1)) == [3]
 
 
@@ -120,6 +193,31 @@ def test_a_repeated_reading_is_not_taken_for_independent_ones(design, order):
     assert "repeat from row" in " ".join(
         build("y ~ s", data, errors={"s": design}, robust=False).warnings
     )
+
+
+def test_copies_of_rounded_readings_are_caught_in_any_order():
+    rng = np.random.default_rng(1)
+    data = {"w": np.tile(rng.normal(size=300).round(1), 4), "y": rng.normal(size=1200)}
+    with pytest.raises(InputError, match="repeat from row to row"):
+        build("y ~ w", data, errors={"w": Known(sd=0.3)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: np.round(np.cumsum(rng.normal(0, 0.3, 1000))),
+        lambda rng: 4.0 ** rng.integers(11, size=1000),
+        lambda rng: np.where(
+            rng.random(1000) < 0.5, (v := rng.integers(40, size=1000)) * 0.1, v / 10
+        ),
+        lambda rng: np.sort(rng.integers(5, size=(50, 20))).ravel(),
+    ],
+    ids=["a slow drift", "titres", "rounding noise", "scores sorted within sites"],
+)
+def test_other_ties_are_fine(make):
+    w = make(rng := np.random.default_rng(1))
+    model = build("y ~ w", {"w": w, "y": rng.normal(size=1000)}, errors={"w": Reliability(0.8)})
+    assert not [text for text in model.warnings if "repeat from row" in text]
 
 
 def test_whole_numbers_repeated_down_the_rows_are_caught():
@@ -254,6 +352,17 @@ REFUSED = {
         {"data": {"y": np.sin(LONG), "a": LONG % 301, "b": LONG // 4}},
     ),
     "too long to be told": ("y ~ (1 | id)", {"data": DATA.assign(id=DATA["id"] * 1e4 + 1e18)}),
+    "numbered its subjects afresh": (
+        "y ~ s + (1 | site)",
+        {"data": DATA.assign(id=DATA.groupby("site")["id"].rank("dense")), "errors": ONE},
+    ),
+    "but not for id": (
+        "y ~ s", {"data": DATA.assign(s=DATA["s"] + (DATA["row"] == 5)), "errors": ONE}
+    ),
+    "both a stratum and a random": (
+        "s ~ z + (1 | site)",
+        {"family": fastme.Cox("yes", strata="site"), "data": DATA.assign(s=DATA["row"] + 1)},
+    ),
     "has 80 readings": (
         "y ~ t",
         {"data": DATA.assign(id=DATA["id"] % 2), "errors": {"t": Replicates("x1", subject="id")}},
@@ -273,3 +382,9 @@ def test_a_few_sites_are_not_taken_for_a_skew():
         study = simulate.clusters(6, size=100, shared=0.5, family="poisson", seed=seed)
         dataset = read_dataset(study.formula, study.data, study.family, study.errors, None)
         assert not list(skew_warnings(Groundwork.of(dataset)))
+
+
+def test_one_row_a_study_has_no_effects_in_its_covariate():
+    errors = {"x": Known(sd="x_err"), "y": Known(sd="s_err")}
+    model = build("y ~ x + (1 | row)", DATA, fastme.Gaussian(sigma=0), errors)
+    assert [name for name in model.names if "| row" in name] == ["sd(Intercept | row)"]

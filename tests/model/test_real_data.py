@@ -321,3 +321,10 @@ def test_stanford_heart(errors):
         formula, read("stanford_heart"), family=family, errors=errors, robust=False, seed=1
     )
     assert_near(fit, {"age": 0.02717, "year": -0.1464, "surgery": -0.637, "transplant": -0.010})
+
+
+def test_the_settings_of_a_plant_are_not_taken_for_copies():
+    fit = fastme.fit(
+        "stack.loss ~ Air.Flow", read("stackloss"), errors={"Air.Flow": Known(sd=1)}, seed=1
+    )
+    assert not fit.info["warnings"]

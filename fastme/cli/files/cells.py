@@ -48,6 +48,8 @@ def interpret(
             all_votes = votes[name] or sum(votes.values(), Counter())
             mark = settled or _decimal_mark(found.cells, all_votes, cells.separator)
             values = _typed(found, mark, name in categorical)
+            if name in source.identifiers and _merges(found.cells, values):
+                values = found.cells.astype(str).astype("category")
             column = found.spread(values, column.index)
             if values.dtype.kind in "iuf":
                 is_kept = ~is_code(values, source.missing)
@@ -184,6 +186,13 @@ def _typed(found: _Distinct, mark: str, is_categorical: bool) -> pd.Series:
     if unsigned.notna().all() and not is_factor:
         return unsigned
     return _categories(found, numbers.notna(), unsigned.notna(), mark, is_factor).astype("category")
+
+
+def _merges(cells: pd.Series, values: pd.Series) -> bool:
+    """As numbers, 1.1 is 1.10, and 19 digits beside a gap lose their last."""
+    if values.dtype.kind not in "iuf" or values.empty:
+        return False
+    return bool(values.nunique() < cells.nunique() or values.abs().max() >= 2**53)
 
 
 def _are_bands(cells: pd.Series, is_plain: pd.Series, is_number: pd.Series) -> bool:

@@ -115,13 +115,14 @@ def _parse(
     used = range(layout.width) if any(map(is_summary, words)) else positions.values()
     mark = _decimal_mark(body, separator, source, list(positions.values()))
     options = {"delimiter": r"\s+"} if separator == ALIGNED else dialect(separator)
+    as_written = {str(j): object for name, j in positions.items() if name in source.identifiers}
     heading = separator[0].join(map(str, range(layout.width))).encode()
     with source.reading():
         grid = pd.read_csv(
             io.BytesIO(heading + b"\n" + body),
             index_col=False,
             usecols=sorted(used),
-            dtype=None if mark else object,
+            dtype=as_written if mark else object,
             decimal=mark or ".",
             na_values=MISSING,
             keep_default_na=False,

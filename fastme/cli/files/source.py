@@ -25,7 +25,10 @@ _DAMAGE = (OSError, ValueError, EOFError, struct.error, zlib.error, lzma.LZMAErr
 
 @dataclass(frozen=True)
 class Source:
-    """`path` is - for standard input. `codes` names columns to read without their labels."""
+    """`path` is - for standard input. `codes` names columns to read without their labels.
+
+    In those of `identifiers`, cells that are written differently stay different.
+    """
 
     path: Path
     format: str | None = None
@@ -34,6 +37,7 @@ class Source:
     decimal: str | None = None
     missing: Sequence[str] = ()
     codes: Sequence[str] = ()
+    identifiers: Sequence[str] = ()
 
     def __str__(self) -> str:
         return "standard input" if str(self.path) == "-" else str(self.path)
