@@ -33,13 +33,21 @@ def check_not_repeated(x: Latent, variance: np.ndarray, robust: bool) -> Iterato
     message = (
         f"The readings of {x.name!r} repeat from row to row, as one measurement of each subject "
         "would. Taken for independent ones, they give a wrong slope and intervals that are too "
-        'narrow. Name the column that says whose each row is: subject="id" in its entry of errors, '
-        "or --subject X=COLUMN."
+        f"narrow. {remedy_for_copies(x)}"
     )
     is_alone = ~(np.append(is_same, False) | np.append(False, is_same))
     if robust and (is_copied or (len(counts) > FEW_VALUES and is_alone.mean() < 0.15)):
         raise InputError(f"{message} With robust=False they are taken as they are.")
     yield message
+
+
+def remedy_for_copies(x: Latent, subject: str = "id") -> str:
+    if x.proxy:
+        return "Validation takes no subject=, so make one row of each subject."
+    return (
+        f'Name the column that says whose each row is: subject="{subject}" in its entry of errors, '
+        "or --subject X=COLUMN."
+    )
 
 
 def _is_in_runs(values: np.ndarray, is_same: np.ndarray, counts: np.ndarray) -> bool:

@@ -10,6 +10,7 @@ from fastme.arguments import yes_or_no
 from fastme.data.measurement import Latent, Measurement
 from fastme.data.table import Table
 from fastme.errors import base
+from fastme.errors.repeats import check_not_repeated
 from fastme.exceptions import InputError
 from fastme.numerics.evidence import VERY_CLEAR
 from fastme.numerics.least_squares import regress
@@ -76,6 +77,7 @@ class Validation(base.ErrorDesign):
 
     def check(self, name: str, seen: base.Observations) -> Iterator[str]:
         latent, is_yes_no = seen.measurement.latent(name), seen.outcome.is_yes_no
+        yield from check_not_repeated(latent, np.zeros(()), seen.robust)
         is_covariate = self.proxy in seen.covariates
         if self.differential and (is_covariate or not is_yes_no):
             raise InputError(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastme.data.clusters import INTERCEPT, Clusters
+from fastme.errors.repeats import remedy_for_copies
 from fastme.exceptions import InputError, RuledOutError
 from fastme.families.links import REAL, TIMES
 from fastme.model.dataset import Dataset
@@ -67,8 +68,7 @@ def check_clusters(ground: Groundwork) -> None:
         if main.is_constant(x.mean_reading):
             raise InputError(
                 f"{x.name!r} is the same on every row of each {main.name}, so it is one reading "
-                f"and not many. Add subject={main.by[-1]!r} to its Known, Replicates "
-                "or Reliability."
+                f"and not many. {remedy_for_copies(x, main.by[-1])}"
             )
         error = np.broadcast_to(size.variance, dataset.rows) / np.maximum(x.counts, 1)
         if size.is_stated and (is_read := is_read & (error > 0)).sum() == (x.counts > 0).sum():

@@ -220,6 +220,13 @@ def test_other_ties_are_fine(make):
     assert not [text for text in model.warnings if "repeat from row" in text]
 
 
+@pytest.mark.parametrize("formula", ["y ~ s", "y ~ s + (1 | id)"])
+def test_a_validated_truth_that_is_copied_down_the_rows_is_refused(formula):
+    data = DATA.assign(s=DATA["s"].where(DATA["id"] % 4 > 0))
+    with pytest.raises(InputError, match="Validation takes no subject="):
+        build(formula, data, errors={"s": fastme.Validation("r1")})
+
+
 def test_whole_numbers_repeated_down_the_rows_are_caught():
     data = DATA.sort_values("id").assign(s=lambda frame: np.round(130 + 15 * frame["s"]))
     with pytest.raises(InputError, match="repeat from row to row"):
@@ -334,7 +341,7 @@ REFUSED = {
     "Misclassified": ("y ~ yes + (1 | id)", {"errors": {"yes": RATES}}),
     "exposure_components": ("y ~ x + (1 | id)", {"errors": X, "exposure_components": 2}),
     "exposure_shape": ("y ~ x + (1 | id)", {"errors": X, "exposure_shape": "skewed"}),
-    "Add subject='id'": ("y ~ s + (1 | id)", {"errors": {"s": Known(sd=0.5)}, "robust": False}),
+    'row is: subject="id"': ("y ~ s + (1 | id)", {"errors": {"s": Known(sd=0.5)}, "robust": False}),
     "within each id, which the data rule out": (
         "y ~ s_long + (1 | id)", {"errors": {"s_long": Known(sd=0.8)}}
     ),
