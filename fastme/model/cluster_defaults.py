@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fastme.data.clusters import INTERCEPT, Clusters, Grouping
-from fastme.families.links import IDENTITY, REAL
+from fastme.families.links import REAL
 from fastme.model.basis import Key, base_key, slope_key, sources
 from fastme.model.cluster_checks import most_effects
 from fastme.model.cluster_means import cluster_means, means_of_new
+from fastme.model.cluster_skew import check_skew
 from fastme.model.dataset import Dataset
 from fastme.model.rough import Groundwork
-from fastme.model.summing import would_bend
 from fastme.numerics.least_squares import residual_root
 
 
@@ -102,19 +102,4 @@ def cluster_warnings(ground: Groundwork) -> Iterator[str]:
             f"with their true values. But they can have only {most_effects(dataset)} random "
             "effects. Let a noisy covariate interact with just one column that changes over visits."
         )
-    yield from skew_warnings(ground)
-
-
-def skew_warnings(ground: Groundwork) -> Iterator[str]:
-    """Independent rows would get a skewed exposure."""
-    dataset = ground.dataset
-    if not dataset.clusters or dataset.family.link is IDENTITY or dataset.exposure_shape != "auto":
-        return
-    first = dataset.clusters.main.first  # one row of each cluster; or else all, within clusters
-    for k, x in enumerate(dataset.measurement.classical):
-        if would_bend(ground, k, first) or (x.once is None and would_bend(ground, k)):
-            yield (
-                f"The true {x.name!r} is clearly skewed, but with clusters it can only be taken as "
-                "normal, which may bias its slope. Fit it on a scale on which it is about normal, "
-                f'as np.log({x.name}) with log=True; or accept that with exposure_shape="normal".'
-            )
+    yield from check_skew(ground)

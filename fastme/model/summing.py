@@ -35,7 +35,7 @@ def choose_summed(ground: Groundwork, components: int) -> Summed | None:
     if k is None and shape == "skewed":
         k = max(classical, key=lambda k: _skewness(ground, k)[0])
     elif k is None and may_choose and dataset.family.link is not IDENTITY:
-        bent = [k for k in classical if would_bend(ground, k)]
+        bent = [k for k in classical if harmful_skewness(ground, k)]
         k = max(bent, key=lambda k: _skewness(ground, k)[0], default=None)
     if k is None:
         return None
@@ -48,7 +48,7 @@ def choose_summed(ground: Groundwork, components: int) -> Summed | None:
     is_bent = bool(columns.curve or columns.products or x.cv is not None)
     is_skewed = shape == "skewed"
     if may_choose and k in classical:  # lopsided bars alone lean on the shape no more than others
-        is_skewed = is_bent or x.sides is not None or would_bend(ground, k)
+        is_skewed = is_bent or x.sides is not None or harmful_skewness(ground, k) > 0
     summed = replace(_scale(ground, k), is_skewed=is_skewed, is_everywhere=is_bent or is_skewed)
     return _with_guesses(ground, summed) if k in classical else summed
 
@@ -119,6 +119,10 @@ def _error_of_mean(ground: Groundwork, k: int) -> float:
     return float(np.minimum(each / x.scale**2, 1)[x.counts[rows] > 0].mean())
 
 
+def rough_reliability(ground: Groundwork, k: int) -> float:
+    return max(1 - _error_of_mean(ground, k) / ground.exposures[k].variance, 0.25)
+
+
 def _skewness(ground: Groundwork, k: int, among: np.ndarray | None = None) -> tuple[float, float]:
     """The size of the readings' skewness given z: in standard errors, and as that of the truth."""
     x, rough = ground.dataset.measurement.latents[k], ground.exposures[k]
@@ -138,17 +142,19 @@ def _skewness(ground: Groundwork, k: int, among: np.ndarray | None = None) -> tu
     skewness, noise = abs(cubes.mean()), math.sqrt(max(cubes.var(), 6) / len(rows))
     if skewness < CLEAR_SKEW * noise:
         return skewness / noise, skewness
-    reliability = max(1 - _error_of_mean(ground, k) / rough.variance, 0.25)
-    return skewness / noise, skewness / reliability**1.5
+    return skewness / noise, skewness / rough_reliability(ground, k) ** 1.5
 
 
-def would_bend(ground: Groundwork, k: int, among: np.ndarray | None = None) -> bool:
-    """A proxy carries the skew itself. And an error of unknown size would be learnt from it."""
+def harmful_skewness(ground: Groundwork, k: int, among: np.ndarray | None = None) -> float:
+    """The size of the true values' skewness, or 0 if a normal shape wouldn't bend the answer.
+
+    A proxy carries the skew itself. And an error of unknown size would be learnt from it.
+    """
     x = ground.dataset.measurement.latents[k]
     if x.stand_in is not None or x.is_proxy or not ground.sizes[k].dof:
-        return False
+        return 0.0
     evidence, size = _skewness(ground, k, among)
     if evidence < CLEAR_SKEW or size < LEAST_SKEW:
-        return False
+        return 0.0
     is_noisy = _error_of_mean(ground, k) > LEAST_ERROR * ground.exposures[k].variance
-    return bool(is_noisy or x.counts.min() == 0)
+    return size if is_noisy or x.counts.min() == 0 else 0.0

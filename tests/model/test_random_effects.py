@@ -10,7 +10,7 @@ from matplotlib import pyplot
 
 import fastme
 from fastme import DataWarning, InputError, Known, Misclassified, Reliability, Replicates, simulate
-from fastme.model.cluster_defaults import skew_warnings
+from fastme.model.cluster_skew import check_skew
 from fastme.model.dataset import read_dataset
 from fastme.model.rough import Groundwork
 
@@ -296,14 +296,21 @@ def test_a_row_without_its_cluster_is_left_out():
     assert result.info["clusters"] == {"id": 39}
 
 
-def test_a_skewed_exposure_is_warned_of():
-    rng = np.random.default_rng(1)
-    x = rng.gamma(1.5, size=400)
-    data = {"id": np.repeat(range(400), 2), "x": np.repeat(rng.normal(x, 0.6), 2)}
-    data["y"] = rng.poisson(np.exp(0.3 * np.repeat(x, 2)))
-    model = {"family": "poisson", "errors": {"x": Known(sd=0.6, subject="id")}}
-    assert "clearly skewed" in " ".join(build("y ~ x + (1 | id)", data, **model).warnings)
-    assert not build("y ~ x + (1 | id)", data, **model, exposure_shape="normal").warnings
+@pytest.mark.parametrize("family", ["poisson", fastme.Cox("event")], ids=["poisson", "cox"])
+def test_a_skewed_exposure_is_refused_where_it_would_bias_the_slope(family):
+    def warnings_at(slope, **options):
+        rng = np.random.default_rng(1)
+        x = rng.exponential(size=2000) - 1
+        data = {"id": np.arange(2000) // 20, "x": rng.normal(x, 0.8), "event": np.ones(2000)}
+        rate = np.exp(slope * x)
+        data["y"] = rng.poisson(rate) if family == "poisson" else rng.exponential(1 / rate)
+        options |= {"family": family, "errors": {"x": Known(sd=0.8)}}
+        return " ".join(build("y ~ x + (1 | id)", data, **options).warnings)
+
+    with pytest.raises(InputError, match="clearly skewed"):
+        warnings_at(0.7)
+    assert "clearly skewed" in warnings_at(0.1)
+    assert not warnings_at(0.7, exposure_shape="normal")
 
 
 @pytest.mark.parametrize(
@@ -388,7 +395,7 @@ def test_a_few_sites_are_not_taken_for_a_skew():
     for seed in range(10):
         study = simulate.clusters(6, size=100, shared=0.5, family="poisson", seed=seed)
         dataset = read_dataset(study.formula, study.data, study.family, study.errors, None)
-        assert not list(skew_warnings(Groundwork.of(dataset)))
+        assert not list(check_skew(Groundwork.of(dataset)))
 
 
 def test_one_row_a_study_has_no_effects_in_its_covariate():
