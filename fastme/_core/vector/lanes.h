@@ -17,7 +17,7 @@
   typedef unsigned long long bits;
   #define EACH(value) (value)
   #define AT(x) (x)
-  #define prefetch(address)
+  #define prefetch(address) ((void) (address))
   #define below(a, b) (0 - (bits) ((a) < (b)))
 #endif
 #define lanewise_sqrt(x) EACH(sqrt(AT(x)))
